@@ -1,0 +1,74 @@
+"""A cohort: its cases, and an account of every row that is not one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from lesionary.errors import CohortError, Problem, listed
+from lesionary.images.loading import LesionSource
+from lesionary.tables.reading import Table
+
+
+@dataclass(frozen=True)
+class Case:
+    row: int
+    case_id: str
+    patient_id: str
+    source: LesionSource
+    cells: dict[str, str]  # By the table's own column names and by the standard ones.
+
+
+class Reason(StrEnum):
+    REPEAT = "repeat of another row"
+    FAILED = "failed"
+    UNLABELLED = "no label"
+    SEEN = "seen in training"
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    row: int
+    case_id: str
+    patient_id: str
+    reason: Reason
+    detail: str = ""
+
+
+@dataclass
+class Cohort:
+    """Each check adds what it finds, so that all problems are shown together.
+
+    `problems` stop any run. A case that is left out as failed stops only training, and only without --skip-bad.
+    """
+
+    table: Table
+    roles: dict[str, str]  # Standard column name → the table's name for it.
+    cases: list[Case] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def failures(self) -> list[LeftOut]:
+        return sorted((entry for entry in self.left_out if entry.reason is Reason.FAILED), key=lambda entry: entry.row)
+
+    def leave_out(self, cases: Iterable[tuple[Case, str]], reason: Reason) -> None:
+        """Move cases, each with its detail, from `cases` to `left_out`."""
+        entries = {case.row: LeftOut(case.row, case.case_id, case.patient_id, reason, detail) for case, detail in cases}
+        self.left_out += entries.values()
+        self.cases = [case for case in self.cases if case.row not in entries]
+
+    def column(self, name: str, wanted_for: str) -> str | None:
+        """The table's name for a column; records a problem if there is none."""
+        found = self.roles.get(name) or self.table.find(name)
+        if found is None:
+            present = listed(self.table.columns, 60)
+            self.problems.append(Problem(f"there is no column '{name}' {wanted_for}. The columns are: {present}."))
+        return found
+
+    def stop_on_problems(self, *, allow_failures: bool) -> None:
+        failures = [Problem(entry.detail, entry.row) for entry in self.failures]
+        if self.problems or (failures and not allow_failures):
+            can_skip = bool(failures) and not self.problems
+            advice = "Mend them, or go on without these cases with --skip-bad, which may bias the study."
+            raise CohortError(self.table.name, [*self.problems, *failures], advice if can_skip else "")

@@ -1,0 +1,127 @@
+"""From a table to a cohort of identified cases."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from lesionary.cohort.cases import Case, Cohort, LeftOut, Reason
+from lesionary.cohort.sources import POINT_COLUMNS, SOURCE_COLUMNS, SourceReader
+from lesionary.errors import CohortError, LesionaryError, Problem, counted, listed
+from lesionary.tables.cells import name_key
+from lesionary.tables.reading import Row, Table, TableSource, read_table
+
+STANDARD_COLUMNS = (
+    *("case_id", "patient_id", *SOURCE_COLUMNS, "label", "ratings", "time", "event"),
+    *("split", "site", "stain", "visit"),
+)
+
+
+def read_cohort(
+    source: TableSource, *, columns: Mapping[str, str] | None = None, sheet: str | None = None, needs_patients: bool
+) -> Cohort:
+    """Read ids and sources. `columns` maps standard names to the table's own. No image is opened."""
+    standard_by_key = {name_key(name): name for name in STANDARD_COLUMNS}
+    if unknown := [name for name in columns or {} if name_key(name) not in standard_by_key]:
+        raise LesionaryError(f"--column does not know {listed(unknown)}. It takes: {listed(STANDARD_COLUMNS, 60)}.")
+    renamed = {standard_by_key[name_key(name)]: own for name, own in (columns or {}).items()}
+    table = read_table(source, expected=[*STANDARD_COLUMNS, *renamed.values()], sheet=sheet)
+
+    cohort = Cohort(table, roles={}, notes=list(table.notes))
+    chosen = {name: cohort.column(own, f"for --column {name}") for name, own in renamed.items()}
+    found = {name: own for name in STANDARD_COLUMNS if (own := table.find(name)) not in chosen.values()}
+    cohort.roles = {name: own for name, own in (found | chosen).items() if own}
+    for name in ("image", "patient_id") if needs_patients else ("image",):
+        if name not in cohort.roles and name not in renamed:
+            cohort.column(name, f"(name yours with --column {name}=NAME)")
+    if not table.rows:
+        cohort.problems.append(Problem("there are no rows below the header."))
+    if "image" not in cohort.roles or not table.rows:
+        raise CohortError(table.name, cohort.problems)
+
+    rows = _without_repeats(cohort, _with_ids(table, cohort.roles))
+    _check_ids(cohort, rows)
+    _check_outcomes_agree(cohort, rows)
+    reader = SourceReader(table, [row.cells for row in rows])
+    has_markers = any(name in cohort.roles for name in ("mask", "box", *POINT_COLUMNS))
+    faulty = []
+    for row in rows:
+        source_of_row, faults = reader.read(row.cells)
+        if has_markers and source_of_row.marker == "whole image" and not faults:
+            faults.append("the lesion is not marked. Enter a mask, a box or a point.")
+        cohort.cases.append(Case(row.number, row.cells["case_id"], row.cells["patient_id"], source_of_row, row.cells))
+        if faults:
+            faulty.append((cohort.cases[-1], " Also, ".join(faults)))
+    cohort.leave_out(faulty, Reason.FAILED)
+    return cohort
+
+
+def _with_ids(table: Table, roles: Mapping[str, str]) -> list[Row]:
+    """Add the standard names to each row's cells, and the ids that the table may leave out."""
+    rows = [
+        replace(row, cells={**row.cells, **{name: row.cells[own] for name, own in roles.items()}}) for row in table.rows
+    ]
+    for name in set(STANDARD_COLUMNS) - set(roles):
+        for row in rows:
+            row.cells.pop(name, None)  # A column that --column gave another role has lost its own.
+    if "case_id" not in roles:
+        # The shortest description that tells the rows apart, so that row order changes no id.
+        distinct = len({tuple(row.cells.values()) for row in rows})
+        for names in (["patient_id"], ["image"], ["mask"], SOURCE_COLUMNS):
+            ids = [" ".join(filter(None, map(row.cells.get, names))) for row in rows]
+            if all(ids) and len(set(ids)) == distinct:
+                break
+        for row, case_id in zip(rows, ids, strict=True):
+            row.cells["case_id"] = case_id
+    for row in rows:
+        row.cells.setdefault("patient_id", row.cells["case_id"])
+    return rows
+
+
+def _without_repeats(cohort: Cohort, rows: list[Row]) -> list[Row]:
+    first_of: dict[tuple[str, ...], Row] = {}
+    for row in rows:
+        first = first_of.setdefault(tuple(row.cells.values()), row)
+        if first is not row:
+            ids = row.cells["case_id"], row.cells["patient_id"]
+            cohort.left_out.append(LeftOut(row.number, *ids, Reason.REPEAT, f"It repeats row {first.number}."))
+    if repeats := [entry.row for entry in cohort.left_out]:
+        cohort.notes.append(f"Dropped {counted(len(repeats), 'exact repeat')} of earlier rows: row {listed(repeats)}.")
+    return list(first_of.values())
+
+
+def _check_ids(cohort: Cohort, rows: list[Row]) -> None:
+    for name in ("case_id", "patient_id"):
+        first_of: dict[str, Row] = {}
+        for row in rows:
+            identifier = row.cells[name]
+            first = first_of.setdefault(identifier.casefold(), row)
+            if not identifier:
+                message = f"'{name}' is blank. Enter an id, or delete the row." if name in cohort.roles else None
+            elif first.cells[name] != identifier:
+                message = (
+                    f"{name} '{identifier}' differs only in letter case from '{first.cells[name]}' in row "
+                    f"{first.number}. Spell them alike if they are the same, or clearly apart."
+                )
+            elif name == "case_id" and first is not row:
+                message = f"case_id '{identifier}' is also in row {first.number}. Give each lesion one row and its own id."
+            else:
+                message = None
+            if message:
+                cohort.problems.append(Problem(message, row.number))
+
+
+def _check_outcomes_agree(cohort: Cohort, rows: list[Row]) -> None:
+    rows_of_patient = Counter(row.cells["patient_id"] for row in rows)
+    for name in {"time", "event"} & set(cohort.roles):
+        numbers = cohort.table.numbers(row.cells[name] for row in rows)
+        first_of: dict[str, tuple[Row, object]] = {}
+        for row in rows:
+            if row.cells[name] and rows_of_patient[row.cells["patient_id"]] > 1:
+                try:
+                    value: object = numbers.read(row.cells[name])
+                except ValueError:
+                    value = row.cells[name].casefold()
+                first, first_value = first_of.setdefault(row.cells["patient_id"], (row, value))
+                if value != first_value:
+                    message = f"'{name}' is {row.cells[name]} here but {first.cells[name]} in row {first.number}"
+                    cohort.problems.append(Problem(f"{message}, for one patient. Make them agree.", row.number))

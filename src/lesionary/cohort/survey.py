@@ -1,0 +1,101 @@
+"""Reads every case's images once, into the cache, and notes which cases fail."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import cache as remembered
+from functools import partial
+
+from lesionary.cohort.cases import Cohort, Reason
+from lesionary.errors import CaseError
+from lesionary.executor import WORKER_DIED, Executor
+from lesionary.images.formats import files_of
+from lesionary.images.lesion import Lesion, LesionFacts
+from lesionary.images.loading import LOADER_VERSION, LesionSource, load_lesions, open_images
+from lesionary.images.volume import Volume
+from lesionary.store.cache import Cache
+from lesionary.store.records import Record, digest_of
+
+_SMALL_FILE_BYTES = 2_000_000
+
+
+class _Lesions(Record):
+    lesions: list[Lesion]
+
+
+class _Facts(Record):
+    facts: list[LesionFacts]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A case that could be read. `key` names its content, wherever the files lie."""
+
+    source: LesionSource
+    key: str
+    image_hashes: tuple[str, ...]
+    mask_hash: str | None
+    facts: tuple[LesionFacts, ...]  # For each segment in each image.
+
+    @property
+    def fingerprints(self) -> set[str]:
+        """Marks of this case's images, any of which another case shares only if it shows the same scan."""
+        files = set() if self.source.series_uids or self.source.volume_index is not None else set(self.image_hashes)
+        return files | {mark for facts in self.facts for mark in (facts.pixel_hash, facts.series_uid) if mark}
+
+    def lesions(self, cache: Cache, images: Callable[[], list[Volume]] | None = None) -> list[Lesion]:
+        def load() -> _Lesions:
+            return _Lesions(lesions=load_lesions(self.source, images() if images else None))
+
+        return cache.remember(self.key, _Lesions, load).lesions
+
+
+def survey(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int, Reading]:
+    """Read the cohort's cases and leave out those that fail. Returns the others' readings by row."""
+    by_images = defaultdict(list)
+    for case in cohort.cases:
+        by_images[case.source.images, case.source.volume_index, case.source.series_uids].append(case)
+    groups = list(by_images.values())
+    outcomes = executor.map(
+        partial(_read_group, cache),
+        [[case.source for case in group] for group in groups],
+        label="Reading images",
+        batch_size=16 if is_quick_to_read(cohort, per_case_bytes=_SMALL_FILE_BYTES) else 1,
+        if_worker_dies=lambda sources: [f"it could not be read: {WORKER_DIED}"] * len(sources),
+    )
+    pairs = [pair for group, results in zip(groups, outcomes, strict=True) for pair in zip(group, results, strict=True)]
+    cohort.leave_out([(case, outcome) for case, outcome in pairs if isinstance(outcome, str)], Reason.FAILED)
+    return {case.row: outcome for case, outcome in pairs if isinstance(outcome, Reading)}
+
+
+def is_quick_to_read(cohort: Cohort, *, per_case_bytes: int = 0, in_all_bytes: int = 0) -> bool:
+    images = {path for case in cohort.cases for path in case.source.images}
+    if any(path.is_dir() for path in images):
+        return len(images) * 100_000_000 <= in_all_bytes
+    return sum(path.stat().st_size for path in images) <= in_all_bytes + per_case_bytes * len(images)
+
+
+def _read_group(cache: Cache, sources: list[LesionSource]) -> list[Reading | str]:
+    """Read lesions that share their images; a failure becomes its message."""
+    images = remembered(lambda: open_images(sources[0]))
+    outcomes: list[Reading | str] = []
+    for source in sources:
+        try:
+            outcomes.append(_read(cache, source, images))
+        except CaseError as error:
+            outcomes.append(str(error))
+    return outcomes
+
+
+def _read(cache: Cache, source: LesionSource, images: Callable[[], list[Volume]]) -> Reading:
+    try:
+        image_hashes = tuple(cache.content_hash(files_of(path)) for path in source.images)
+        mask_hash = cache.content_hash(files_of(source.mask)) if source.mask else None
+    except (PermissionError, FileNotFoundError) as error:
+        raise CaseError(f"{error.filename} cannot be opened: {error.strerror}.") from None
+    key = digest_of("lesions", LOADER_VERSION, asdict(source) | {"images": image_hashes, "mask": mask_hash})
+    unread = Reading(source, key, image_hashes, mask_hash, facts=())
+    known = cache.remember(
+        digest_of("facts", key), _Facts, lambda: _Facts(facts=[lesion.facts for lesion in unread.lesions(cache, images)])
+    )
+    return replace(unread, facts=tuple(known.facts))

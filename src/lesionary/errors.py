@@ -1,0 +1,47 @@
+"""Errors that a user can mend. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class LesionaryError(Exception):
+    """Base of every error that names its cause and its fix."""
+
+
+class CaseError(LesionaryError):
+    """One case cannot be used; the others may be fine."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with a table. `row` counts as a spreadsheet does; None means the table as a whole."""
+
+    message: str
+    row: int | None = None
+
+    def __str__(self) -> str:
+        return self.message if self.row is None else f"row {self.row}: {self.message}"
+
+
+class CohortError(LesionaryError):
+    """All the problems of one table, so that one edit mends them."""
+
+    def __init__(self, table_name: str, problems: Iterable[Problem], advice: str = "") -> None:
+        self.table_name, self.advice = table_name, advice
+        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.row or 0)
+        super().__init__(table_name, self.problems, advice)
+
+    def __str__(self) -> str:
+        heading = f"{self.table_name} has {counted(len(self.problems), 'problem')}:"
+        return "\n".join([heading, *(f"  {problem}" for problem in self.problems), self.advice]).rstrip()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(items: Iterable[object], limit: int = 20) -> str:
+    """Join items for a message, cutting a long list short."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

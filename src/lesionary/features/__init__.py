@@ -1,0 +1,1 @@
+"""Label-free measurements of one lesion."""

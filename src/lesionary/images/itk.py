@@ -1,0 +1,57 @@
+"""NRRD and MetaImage, read with SimpleITK."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from lesionary.errors import CaseError
+from lesionary.geometry import Grid
+from lesionary.images.volume import Volume, pick_volume, reading
+
+_HEADER_BYTES = 1 << 16
+_SPACING_FIELD = re.compile(rb"^\s*(space directions|spacings|ElementSpacing|ElementSize)\s*[:=]", re.MULTILINE)
+_DATA_FILE_FIELD = re.compile(rb"^\s*(?:data ?file\s*:|ElementDataFile\s*=)\s*(.+?)\s*$", re.MULTILINE)
+
+
+def open_itk(path: Path, volume_index: int | None) -> Volume:
+    import SimpleITK as sitk  # Slow to load, and NIfTI users never need it.
+
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    dimensions, components = reader.GetDimension(), reader.GetNumberOfComponents()
+    spatial = min(dimensions, 3)
+    steps_xyz = np.eye(3)
+    directions = np.reshape(reader.GetDirection(), (dimensions, dimensions))
+    steps_xyz[:spatial, :spatial] = (directions * reader.GetSpacing())[:spatial, :spatial].T
+    shape_zyx = (*reader.GetSize(), 1)[:3][::-1]
+    grid = Grid.from_axes(shape_zyx, steps_xyz[::-1], (*reader.GetOrigin(), 0.0)[:3])
+    volume = pick_volume(components * int(np.prod(reader.GetSize()[3:])), volume_index)
+
+    @cache
+    def voxels() -> np.ndarray:
+        with reading(path):
+            stack = sitk.GetArrayFromImage(reader.Execute()).reshape(-1, *shape_zyx, components)
+        return stack[volume // components, ..., volume % components]
+
+    # ITK answers 1 mm for a header that gives no spacing, so the header itself has to be asked.
+    has_scale = _SPACING_FIELD.search(_header(path)) is not None
+    return Volume(grid=grid, read_slices=lambda slices: voxels()[slices], has_scale=has_scale, is_flat=dimensions == 2)
+
+
+def detached_data(path: Path) -> list[Path]:
+    """The file that holds the voxels of a .mhd or .nhdr header; empty if they follow the header."""
+    field = _DATA_FILE_FIELD.search(_header(path))
+    if field is None or field[1].upper() == b"LOCAL":
+        return []
+    data = path.parent / field[1].decode(errors="replace")
+    if not data.is_file():
+        raise CaseError(f"{path.name} keeps its voxels in '{data.name}', which is not beside it. Copy both files.")
+    return [data]
+
+
+def _header(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEADER_BYTES)

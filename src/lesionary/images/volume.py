@@ -1,0 +1,49 @@
+"""A scan whose header has been read, and whose voxels are read on demand."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lesionary.errors import CaseError
+from lesionary.geometry import Grid
+from lesionary.images.intensity import Modality
+
+
+@dataclass(frozen=True, kw_only=True)
+class Volume:
+    grid: Grid
+    # Takes a range along z and returns those whole slices as (z, y, x): rescaled, with NaN for declared padding.
+    read_slices: Callable[[slice], np.ndarray]
+    has_scale: bool = True  # False when the file gives no spacing: `grid` then counts voxels.
+    is_picture: bool = False  # PNG, JPEG and the like, which may be measured in pixels.
+    is_flat: bool = False  # A 2D image, not a stack that happens to have one slice.
+    modality: Modality | None = None
+    series_uid: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def read_all(self) -> np.ndarray:
+        return self.read_slices(slice(0, self.grid.shape_zyx[0]))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a decoder raises on `path` into the failure of one case, naming the file."""
+    try:
+        yield
+    except CaseError as error:
+        raise CaseError(f"{path.name}: {error}") from None
+    except Exception as error:  # Decoders share no base class, and damaged files reach their odd corners.
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
+        raise CaseError(f"{path.name} cannot be read ({cause}). It may be cut short or damaged; export it again.") from None
+
+
+def pick_volume(count: int, volume_index: int | None) -> int:
+    """Choose along a fourth axis of length `count`."""
+    if volume_index is None and count > 1:
+        raise CaseError(f"it holds {count} volumes. Enter one, from 0 to {count - 1}, in the column 'volume_index'.")
+    if not 0 <= (volume_index or 0) < count:
+        raise CaseError(f"it has no volume {volume_index}. Enter 0 to {count - 1} in the column 'volume_index'.")
+    return volume_index or 0

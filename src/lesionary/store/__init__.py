@@ -1,0 +1,1 @@
+"""Atomic files, checksummed records and the cache."""

@@ -1,0 +1,121 @@
+"""Turns a file or a DataFrame into rows of text, before anything is known about its header."""
+
+import csv
+import datetime
+import io
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from bs4 import UnicodeDammit
+
+from lesionary.errors import LesionaryError
+
+MAX_ROWS = 1_000_000
+MAX_BYTES = 1_000_000_000
+_SEPARATORS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One way to read a file: a worksheet, or its text split at one separator. `rows` starts afresh on each call."""
+
+    rows: Callable[[], Iterator[list[str]]]
+    name: str | None = None
+    separator: str | None = None
+
+
+def sheets_of(path: Path) -> list[Sheet]:
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise LesionaryError(f"There is no table at {path}. Give a CSV, TSV, XLSX or Parquet file.")
+    if suffix in {".xls", ".ods", ".numbers", ".xlsb"}:
+        raise LesionaryError(f"{path.name} is in a format that lesionary does not read. Save it as XLSX or CSV.")
+    _refuse_oversize(path, size_bytes=path.stat().st_size)
+    if suffix in {".xlsx", ".xlsm"}:
+        return _workbook_sheets(path)
+    if suffix in {".parquet", ".pq"}:
+        return [_parquet_sheet(path)]
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise LesionaryError(f"{path.name} is not a text table. Save it as CSV, or as XLSX with the ending .xlsx.")
+    return [Sheet(partial(_text_rows, path, text, separator), separator=separator) for separator in _SEPARATORS]
+
+
+def frame_sheet(frame: pd.DataFrame) -> Sheet:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    return Sheet(lambda: _as_text(itertools.chain([frame.columns], frame.itertuples(index=False, name=None))))
+
+
+def _refuse_oversize(path: Path, *, size_bytes: int = 0, rows: int = 0) -> None:
+    if size_bytes > MAX_BYTES or rows > MAX_ROWS:
+        raise LesionaryError(f"{path.name} is past the limit of {MAX_ROWS:,} rows or {MAX_BYTES / 1e9:g} GB. Split it.")
+
+
+def _text_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for number, row in enumerate(reader, start=1):
+            _refuse_oversize(path, rows=number)
+            yield row
+    except csv.Error as error:
+        raise LesionaryError(f"{path.name}, line {reader.line_num}: {error}. Is a quotation mark left open?") from None
+
+
+def _workbook_sheets(path: Path) -> list[Sheet]:
+    import openpyxl  # A tenth of a second that CSV users need not wait.
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _refuse_oversize(path, size_bytes=sum(entry.file_size for entry in archive.infolist()))
+        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
+            workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
+        raise LesionaryError(f"{path.name} is damaged or has a password ({error}). Save it again as XLSX.") from None
+
+    def rows(name: str) -> Iterator[list[str]]:
+        sheet = workbook[name]
+        sheet.reset_dimensions()  # type: ignore[attr-defined]  # Some programs record a wrong size.
+        for number, cells in enumerate(sheet.iter_rows(), start=1):
+            if any(texts := [_cell_text(cell.value, cell.number_format or "") for cell in cells]):
+                _refuse_oversize(path, rows=number)
+            yield texts
+
+    return [Sheet(partial(rows, sheet.title), name=sheet.title) for sheet in workbook.worksheets]
+
+
+def _parquet_sheet(path: Path) -> Sheet:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        _refuse_oversize(path, rows=pq.read_metadata(path).num_rows)
+        return frame_sheet(pd.read_parquet(path, dtype_backend="pyarrow"))  # Keeps 19-digit ids beside blanks.
+    except (pa.ArrowException, OSError) as error:
+        raise LesionaryError(f"{path.name} is not a readable Parquet file ({error}). Save it again.") from None
+
+
+def _as_text(rows: Iterable[Iterable[object]]) -> Iterator[list[str]]:
+    return ([_cell_text(value) for value in row] for row in rows)
+
+
+def _cell_text(value: object, number_format: str = "") -> str:
+    if isinstance(value, list | tuple | np.ndarray):
+        return "|".join(map(_cell_text, value))
+    if value is None or value is pd.NA or value != value:
+        return ""
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    if type(value) is int and re.fullmatch("0+", number_format):
+        return str(value).zfill(len(number_format))
+    return str(value)

@@ -1,0 +1,1 @@
+"""Runs any recipe: featurise, learn and decide, inside folds of patients."""

@@ -1,0 +1,44 @@
+"""The Featurise step, through the cache."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache as remembered
+from functools import partial
+
+import numpy as np
+
+from lesionary.cohort.survey import Reading
+from lesionary.engine.workspace import Workspace
+from lesionary.features.base import Features, Featuriser
+from lesionary.learners.examples import Inputs
+from lesionary.store.cache import Cache
+from lesionary.store.records import digest_of
+
+
+def distinct(featurisers: Iterable[Featuriser]) -> list[Featuriser]:
+    return list({featuriser.key: featuriser for featuriser in featurisers}.values())
+
+
+def featurise(
+    featurisers: Iterable[Featuriser],
+    readings: Sequence[Reading],
+    covariates: dict[str, np.ndarray],
+    workspace: Workspace,
+    label: str = "Measuring lesions",
+) -> Inputs:
+    wanted = distinct(featurisers)
+    measured = workspace.executor.map(partial(_measure, wanted, workspace.cache), readings, label=label, batch_size=8)
+    blocks = {
+        featuriser.key: Features(values=np.stack([case[index].values for case in measured]), names=measured[0][index].names)
+        for index, featuriser in enumerate(wanted)
+    }
+    return Inputs(len(readings), blocks, covariates)
+
+
+def _measure(featurisers: list[Featuriser], cache: Cache, reading: Reading) -> list[Features]:
+    views = remembered(lambda: reading.lesions(cache))
+
+    def features_by(featuriser: Featuriser) -> Features:
+        key = digest_of("features", reading.key, featuriser.key)
+        return cache.remember(key, Features, lambda: featuriser.measure(views(), cache))
+
+    return [features_by(featuriser) for featuriser in featurisers]

@@ -1,0 +1,37 @@
+"""A recipe made concrete for one cohort, and what it becomes once fitted."""
+
+from dataclasses import dataclass
+
+from lesionary.engine.featurise import distinct
+from lesionary.features.base import Featuriser
+from lesionary.learners.base import Learner
+from lesionary.learners.catalogue import AnyScorer
+from lesionary.learners.examples import Inputs
+from lesionary.store.records import Record
+from lesionary.targets.classes import ClassAnswers
+from lesionary.targets.head import ClassHead, HeadPlan
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    description: str  # For the methods paragraph.
+    settings: dict[str, object]
+    learners: tuple[Learner, ...]
+    head: HeadPlan
+
+    @property
+    def featurisers(self) -> list[Featuriser]:
+        return distinct(featuriser for learner in self.learners for featuriser in learner.featurisers)
+
+
+class Predictor(Record):
+    scorers: tuple[AnyScorer, ...]
+    head: ClassHead
+
+    @property
+    def featurisers(self) -> list[Featuriser]:
+        return distinct(featuriser for scorer in self.scorers for featuriser in scorer.featurisers)
+
+    def predict(self, inputs: Inputs) -> ClassAnswers:
+        return self.head.answer([scorer.score(inputs) for scorer in self.scorers])

@@ -1,0 +1,130 @@
+"""The model folder: model.json, weights.safetensors and any ONNX network."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.numpy
+from pydantic import ValidationError
+
+from lesionary.engine.method import Predictor
+from lesionary.errors import LesionaryError
+from lesionary.images.lesion import Marker, Scale
+from lesionary.store.cache import Cache
+from lesionary.store.files import atomic_folder, write_atomically
+from lesionary.store.records import Record, digest_of
+from lesionary.version import __version__
+
+FORMAT_VERSION = 1
+_DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
+
+
+class Seen(Record):
+    """Salted hashes of the training patients' ids and images, to keep them out of an external validation."""
+
+    salt: str
+    hashes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, patient_ids: Iterable[str], fingerprints: Iterable[str]) -> Self:
+        fingerprints = sorted(set(fingerprints))
+        salt = digest_of("salt", fingerprints)[:32]  # From the images: unguessable, yet the same on every run.
+        marks = [("patient", patient) for patient in patient_ids] + [("image", mark) for mark in fingerprints]
+        return cls(salt=salt, hashes=tuple(sorted({_salted(salt, *mark) for mark in marks})))
+
+    def what_of(self, patient_id: str | None, fingerprints: Iterable[str]) -> str | None:
+        """Say what was seen of a case: its 'image', its 'patient' id, or nothing."""
+        marks = [("image", mark) for mark in fingerprints] + ([("patient", patient_id)] if patient_id else [])
+        return next((kind for kind, mark in marks if _salted(self.salt, kind, mark) in self._lookup), None)
+
+    @cached_property
+    def _lookup(self) -> frozenset[str]:
+        return frozenset(self.hashes)
+
+
+def _salted(salt: str, kind: str, mark: str) -> str:
+    return digest_of(salt, kind, mark)[:20]
+
+
+class Model(Record):
+    task: str
+    method: str
+    description: str
+    recipe: dict[str, Any]
+    scale: tuple[Scale, ...]  # Of each of a case's segments in each of its images.
+    markers: tuple[Marker, ...]
+    covariate_is_numeric: dict[str, bool]
+    training_cases: int
+    training_patients: int
+    protocol: str | None
+    validation: dict[str, dict[str, float | None]]
+    predictor: Predictor
+    baselines: dict[str, Predictor]
+    seen: Seen
+
+    @property
+    def network_hashes(self) -> set[str]:
+        predictors = self.predictor, *self.baselines.values()
+        return {sha256 for one in predictors for featuriser in one.featurisers for sha256 in featuriser.network_hashes}
+
+    def save(self, folder: Path, cache: Cache) -> None:
+        fields, arrays = self.split()
+        weights = safetensors.numpy.save(arrays)
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "lesionary_version": __version__,
+            "classes": self.predictor.head.target.classes,
+            "thresholds": self.predictor.head.thresholds,
+            "keeps_feature_rows": False,
+            "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        }
+        with atomic_folder(folder) as partial:
+            write_atomically(partial / _DESCRIPTION, json.dumps(summary | fields, indent=1))
+            write_atomically(partial / _WEIGHTS, weights)
+            for sha256 in self.network_hashes:
+                if (network := cache.read(sha256)) is None:
+                    raise LesionaryError("The encoder left the cache during the run. Run the command again.")
+                write_atomically(partial / _network_file(sha256), network)
+
+    @classmethod
+    def load(cls, folder: Path, cache: Cache) -> Self:
+        """Open a model folder, or the run folder that holds one, and put its networks where featurisers look."""
+        if (folder / "model" / _DESCRIPTION).is_file():
+            folder = folder / "model"
+        if not (folder / _DESCRIPTION).is_file():
+            raise LesionaryError(f"There is no model in {folder}. Give the folder 'model' that 'lesionary train' wrote.")
+        try:
+            fields = json.loads((folder / _DESCRIPTION).read_bytes())
+            if fields["format_version"] > FORMAT_VERSION:
+                raise LesionaryError(
+                    f"The model in {folder} has format {fields['format_version']}, and this lesionary reads up to "
+                    f"{FORMAT_VERSION}. Upgrade lesionary."
+                )
+            arrays = safetensors.numpy.load(_verified(folder / _WEIGHTS, fields["weights_sha256"]))
+            model = cls.join({name: fields[name] for name in cls.model_fields if name in fields}, arrays)
+            networks = {sha256: _verified(folder / _network_file(sha256), sha256) for sha256 in model.network_hashes}
+        except ValidationError as error:
+            where = ".".join(map(str, error.errors()[0]["loc"]))
+            raise LesionaryError(
+                f"The model in {folder} is damaged, or needs a newer lesionary ({where}: {error.errors()[0]['msg']})."
+            ) from None
+        except (ValueError, KeyError, TypeError, FileNotFoundError, safetensors.SafetensorError) as error:
+            raise LesionaryError(f"The model in {folder} is damaged ({error}). Copy the whole folder again.") from None
+        for sha256, network in networks.items():
+            if cache.read(sha256) is None:
+                cache.write(sha256, network)
+        return model
+
+
+def _network_file(sha256: str) -> str:
+    return f"encoder-{sha256[:12]}.onnx"
+
+
+def _verified(path: Path, sha256: str) -> bytes:
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise ValueError(f"{path.name} does not match its checksum")
+    return content

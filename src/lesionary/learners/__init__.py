@@ -1,0 +1,1 @@
+"""The Learn step: fits scores to training patients."""

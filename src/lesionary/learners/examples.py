@@ -1,0 +1,57 @@
+"""The rows that a learner is handed."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lesionary.features.base import Features, Featuriser
+from lesionary.store.records import digest_of
+from lesionary.targets.classes import ClassTruth
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that is known of some cases without their labels. Every array has one row for each case."""
+
+    case_count: int
+    features: dict[str, Features]  # By the featuriser's key.
+    covariates: dict[str, np.ndarray]
+
+    def of(self, featuriser: Featuriser) -> Features:
+        return self.features[featuriser.key]
+
+    def take(self, cases: np.ndarray) -> Self:
+        features = {key: Features(values=block.values[cases], names=block.names) for key, block in self.features.items()}
+        return type(self)(len(cases), features, {name: values[cases] for name, values in self.covariates.items()})
+
+    def only(self, featurisers: Collection[Featuriser], covariates: Collection[str]) -> Self:
+        return replace(
+            self,
+            features={featuriser.key: self.of(featuriser) for featuriser in featurisers},
+            covariates={name: self.covariates[name] for name in covariates},
+        )
+
+    def digest(self) -> str:
+        arrays = {key: block.values for key, block in self.features.items()} | self.covariates
+        return digest_of({name: _array_digest(array) for name, array in arrays.items()})
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: Inputs
+    truth: ClassTruth
+    patients: np.ndarray
+
+    def take(self, cases: np.ndarray) -> Self:
+        return type(self)(self.inputs.take(cases), self.truth.take(cases), self.patients[cases])
+
+    def digest(self) -> str:
+        arrays = self.truth.labels, self.truth.ratings, self.patients
+        return digest_of(self.inputs.digest(), self.truth.target.digest(), *map(_array_digest, arrays))
+
+
+def _array_digest(array: np.ndarray) -> str:
+    return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"

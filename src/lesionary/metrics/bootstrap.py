@@ -1,0 +1,53 @@
+"""Intervals from resampling patients."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+RESAMPLES = 1000
+_MOST_CELLS = 2_000_000  # Of weights at a time, which bounds memory on large cohorts.
+_LEAST_DEFINED_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval. Undefined parts are NaN."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def from_draws(cls, draws: np.ndarray) -> "Estimate":
+        """`draws[0]` is the value on the cohort itself, and the rest are resamples."""
+        defined = draws[1:][np.isfinite(draws[1:])]
+        if np.isnan(draws[0]) or len(defined) < _LEAST_DEFINED_SHARE * (len(draws) - 1):
+            return cls(float(draws[0]), np.nan, np.nan)
+        low, high = np.percentile(defined, [2.5, 97.5])
+        return cls(float(draws[0]), float(low), float(high))
+
+
+def resample_patients(
+    patients: np.ndarray, measure: Callable[[np.ndarray], Mapping[str, np.ndarray]], *, seed: int
+) -> dict[str, np.ndarray]:
+    """Draw each of `measure`'s metrics. The same patients and seed give the same resamples, which pairs methods."""
+    _, patient_of = np.unique(patients, return_inverse=True)
+    count, rng = patient_of.max() + 1, np.random.default_rng(seed)
+    per_chunk = max(1, _MOST_CELLS // len(patients))
+    chunks = [measure(np.ones((1, len(patients))))]
+    for done in range(0, RESAMPLES, per_chunk):
+        copies = rng.multinomial(count, np.full(count, 1 / count), size=min(per_chunk, RESAMPLES - done))
+        chunks.append(measure(copies[:, patient_of].astype(float)))
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(denominator > 0, numerator / denominator, np.nan)
+
+
+def mean_of_defined(values: list[np.ndarray] | np.ndarray, axis: int = 0) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.nanmean(values, axis=axis)

@@ -1,0 +1,121 @@
+"""A command's output folder. It belongs to one run, which its run.json names."""
+
+import datetime
+import json
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from lesionary.errors import LesionaryError, listed
+from lesionary.store.files import remove_partials, sha256_of, write_atomically
+from lesionary.store.records import digest_of
+from lesionary.version import __version__
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+_LOCK = ".lesionary.lock"
+_OUTPUTS = (
+    *("report.html", "predictions.csv", "metrics.json", "splits.csv", "failures.csv", "cases.csv"),
+    *("model", "figures", "tables", "pictures"),
+)
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-image", "nibabel", "simpleitk", "torch", "timm", "onnxruntime")
+
+
+@dataclass
+class RunFolder:
+    path: Path
+    record: dict[str, Any]
+    is_finished: bool = False  # The same run finished here before, and its files are intact.
+    _written: list[str] = field(default_factory=list)
+
+    def write(self, name: str, content: bytes | str) -> None:
+        write_atomically(self.path / name, content)
+        self._written.append(name)
+
+    def adopt(self, folder_name: str) -> None:
+        """Count a folder that was written here by other means among the run's files."""
+        self._written += [f"{folder_name}/{path.name}" for path in (self.path / folder_name).iterdir() if path.is_file()]
+
+    def finish(self, **results: object) -> None:
+        checksums = {name: sha256_of(self.path / name) for name in sorted(self._written)}
+        self.record |= {"status": "finished", "finished": _now(), **results, "files": checksums}
+        write_atomically(self.path / RECORD, json.dumps(self.record, indent=1))
+
+
+@contextmanager
+def claim_folder(
+    path: Path, command: str, settings: Mapping[str, object], inputs: Mapping[str, object], *, replace: bool = False
+) -> Iterator[RunFolder]:
+    """Lock `path` for this run. With `replace`, an earlier run of the same command gives way whatever its inputs."""
+    if path.exists() and not path.is_dir():
+        raise LesionaryError(f"{path} is a file. Give -o a folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise LesionaryError(f"Another lesionary command is writing to {path}. Wait, or give another -o.") from None
+    with lock:
+        identity = digest_of(command, settings, inputs)
+        earlier = read_record(path) if (path / RECORD).exists() else None
+        if earlier is None:
+            if taken := [name for name in _OUTPUTS if (path / name).exists()]:
+                raise LesionaryError(f"{path} already holds {listed(taken)}, from elsewhere. Give -o a new folder.")
+        elif earlier["identity"] == identity and not replace:
+            if earlier["status"] == "finished" and _is_intact(path, earlier["files"]):
+                yield RunFolder(path, earlier, is_finished=True)
+                return
+        elif not (replace and earlier["command"] == command):
+            raise LesionaryError(
+                f"{path} holds a different run ({_difference(earlier, command, settings)}). Give -o a new folder; "
+                "finished work is reused through the cache."
+            )
+        remove_partials(path)
+        record = {
+            "format_version": FORMAT_VERSION,
+            "command": command,
+            "status": "started",
+            "started": _now(),
+            "identity": identity,
+            "settings": settings,
+            "versions": {"lesionary": __version__, "python": platform.python_version(), **_library_versions()},
+            "inputs": inputs,
+        }
+        write_atomically(path / RECORD, json.dumps(record, indent=1))
+        yield RunFolder(path, record)
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads((path / RECORD).read_bytes())
+        if record["format_version"] > FORMAT_VERSION:
+            raise LesionaryError(f"The run in {path} was written by a newer lesionary. Upgrade lesionary.")
+        if {"identity", "status", "command", "settings"} <= record.keys():
+            return record
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        pass
+    raise LesionaryError(f"{path} has no {RECORD} that lesionary wrote. Give another folder.")
+
+
+def _is_intact(path: Path, checksums: Mapping[str, str]) -> bool:
+    return all((path / name).is_file() and sha256_of(path / name) == sha256 for name, sha256 in checksums.items())
+
+
+def _difference(earlier: Mapping[str, Any], command: str, settings: Mapping[str, object]) -> str:
+    if earlier["command"] != command:
+        return f"of '{earlier['command']}'"
+    changed = [name for name, value in settings.items() if digest_of(value) != digest_of(earlier["settings"].get(name))]
+    return f"with other settings: {listed(changed)}" if changed else "the table, its images or the model have changed"
+
+
+def _library_versions() -> dict[str, str]:
+    return {found.name.lower(): found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")

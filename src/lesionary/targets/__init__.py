@@ -1,0 +1,1 @@
+"""One kind of answer: its labels, calibration, decision rule and metrics."""

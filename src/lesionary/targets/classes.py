@@ -1,0 +1,96 @@
+"""Classes as an answer, and the numbers that learners regress on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lesionary.store.records import Record
+
+DECLINED = "unsure"
+_RATING_BANDWIDTH_SD = 0.35
+
+
+class ClassTarget(Record):
+    classes: tuple[str, ...]
+    is_ordered: bool  # The last class is the positive one.
+    is_graded: bool = False  # Three ordered classes whose middle one lies between the others: triage.
+
+    @property
+    def is_cumulative(self) -> bool:
+        return self.is_graded or len(self.classes) == 2
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        """As (case, column): "at least class k" for two or graded classes, otherwise "is class k"."""
+        ranks = np.arange(len(self.classes))
+        return (labels[:, None] >= ranks[1:] if self.is_cumulative else labels[:, None] == ranks).astype(float)
+
+    def decode(self, columns: np.ndarray) -> np.ndarray:
+        """Turn probabilities of the encoded columns into probabilities of the classes."""
+        if not self.is_cumulative:
+            return columns / columns.sum(axis=1, keepdims=True)
+        at_least = -np.sort(-columns, axis=1)
+        return -np.diff(at_least, prepend=1, append=0, axis=1) + 0.0
+
+
+@dataclass(frozen=True)
+class ClassTruth:
+    """What is known of some cases: a class index each, and a mean rating or NaN."""
+
+    target: ClassTarget
+    labels: np.ndarray
+    ratings: np.ndarray
+
+    def take(self, cases: np.ndarray) -> Self:
+        return type(self)(self.target, self.labels[cases], self.ratings[cases])
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=len(self.target.classes))
+
+    def encoded(self) -> np.ndarray:
+        return self.target.encode(self.labels)
+
+    def softened_by_ratings(self) -> np.ndarray:
+        """The encoded labels, moved toward those of cases with a similar rating.
+
+        A lesion rated just past a class boundary then teaches less firmly than a clear one. The better the ratings
+        explain the labels, the further the move; their scale and direction do not matter.
+        """
+        encoded, rated = self.encoded(), ~np.isnan(self.ratings)
+        if rated.sum() < 2 or not np.ptp(self.ratings[rated]) or not encoded[rated].var(axis=0).any():
+            return encoded
+        in_bandwidths = (self.ratings[rated] - self.ratings[rated].mean()) / self.ratings[rated].std()
+        levels, level_of = np.unique((in_bandwidths / _RATING_BANDWIDTH_SD).round(2), return_inverse=True)
+        nearness = np.exp(-((levels[:, None] - levels) ** 2) / 2)
+        sums = np.column_stack([np.bincount(level_of, column) for column in encoded[rated].T])
+        smooth = (nearness @ sums / (nearness @ np.bincount(level_of))[:, None])[level_of]
+        explained = 1 - ((encoded[rated] - smooth) ** 2).mean() / encoded[rated].var(axis=0).mean()
+        encoded[rated] += (1 + explained) / 2 * (smooth - encoded[rated])
+        return encoded
+
+
+@dataclass(frozen=True)
+class ClassAnswers:
+    probabilities: np.ndarray  # (case, class)
+    predicted: np.ndarray  # A class index, or the number of classes where a two-class model declined.
+    declined: np.ndarray | None = None  # Held back to bound misses; None if the rule never does.
+
+    def take(self, cases: np.ndarray) -> Self:
+        declined = None if self.declined is None else self.declined[cases]
+        return type(self)(self.probabilities[cases], self.predicted[cases], declined)
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        declined = [part.declined for part in parts if part.declined is not None]
+        return cls(
+            np.concatenate([part.probabilities for part in parts]),
+            np.concatenate([part.predicted for part in parts]),
+            np.concatenate(declined) if declined else None,
+        )
+
+    def columns(self, target: ClassTarget) -> dict[str, np.ndarray]:
+        """The columns of predictions.csv."""
+        columns = {"prediction": np.array([*target.classes, DECLINED])[self.predicted]}
+        columns |= {f"p_{name}": self.probabilities[:, index] for index, name in enumerate(target.classes)}
+        return columns if self.declined is None else columns | {"declined": self.declined}

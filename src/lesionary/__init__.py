@@ -1,5 +1,57 @@
 """From a table of lesions to an honestly validated model and a readable report."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from lesionary.errors import CohortError, LesionaryError
 from lesionary.privacy import disable_telemetry
+from lesionary.version import __version__
+
+if TYPE_CHECKING:
+    from lesionary.api.applying import evaluate, predict
+    from lesionary.api.checking import check
+    from lesionary.api.demonstration import demo
+    from lesionary.api.results import CheckResult, Run
+    from lesionary.api.training import compare, train
+    from lesionary.api.upkeep import fetch, open_run
 
 disable_telemetry()
+
+# Loaded on first use, so that `lesionary --help` does not wait for pandas and SciPy.
+_MODULE_OF = {
+    "CheckResult": "results",
+    "Run": "results",
+    "check": "checking",
+    "compare": "training",
+    "demo": "demonstration",
+    "evaluate": "applying",
+    "fetch": "upkeep",
+    "open_run": "upkeep",
+    "predict": "applying",
+    "train": "training",
+}
+__all__ = [
+    "CheckResult",
+    "CohortError",
+    "LesionaryError",
+    "Run",
+    "__version__",
+    "check",
+    "compare",
+    "demo",
+    "evaluate",
+    "fetch",
+    "open_run",
+    "predict",
+    "train",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'lesionary' has no attribute '{name}'")
+    return getattr(import_module(f"lesionary.api.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -66,9 +66,9 @@ class Cohort:
             self.problems.append(Problem(f"there is no column '{name}' {wanted_for}. The columns are: {present}."))
         return found
 
-    def stop_on_problems(self, *, allow_failures: bool) -> None:
+    def stop_on_problems(self, *, allow_failures: bool, can_skip: bool = True) -> None:
         failures = [Problem(entry.detail, entry.row) for entry in self.failures]
         if self.problems or (failures and not allow_failures):
-            can_skip = bool(failures) and not self.problems
+            can_skip = can_skip and bool(failures and self.cases) and not self.problems
             advice = "Mend them, or go on without these cases with --skip-bad, which may bias the study."
             raise CohortError(self.table.name, [*self.problems, *failures], advice if can_skip else "")

@@ -20,7 +20,21 @@ def describe_layout(layout: Layout) -> str:
     return str(layout[0]) if len(layout) == 1 else f"{len(layout)} images or segments a case ({listed(layout)})"
 
 
-def check_copies(cohort: Cohort, readings: Mapping[int, Reading]) -> None:
+def check_images(cohort: Cohort, readings: Mapping[int, Reading], *, is_for_training: bool) -> None:
+    """Add what the images show to the cohort's notes and problems."""
+    _check_copies(cohort, readings)
+    _check_one_layout(cohort, readings, is_for_training)
+    cohort.notes += reading_notes(cohort, readings)
+    views = (facts for case in cohort.cases for facts in readings[case.row].facts)
+    if is_for_training and any(facts.marker == "whole image" and not facts.scale.is_flat for facts in views):
+        message = (
+            "nothing says where the lesions are. Add a column 'mask' (or name yours with --column mask=NAME), 'box', "
+            f"or 'x_mm', 'y_mm' and 'z_mm'. The columns are: {listed(cohort.table.columns, 60)}."
+        )
+        cohort.problems.append(Problem(message))
+
+
+def _check_copies(cohort: Cohort, readings: Mapping[int, Reading]) -> None:
     """The same pixels under two patients would sit on both sides of a split."""
     first_with_mark: dict[str, Case] = {}
     first_with_lesion: dict[str, Case] = {}
@@ -44,7 +58,7 @@ def check_copies(cohort: Cohort, readings: Mapping[int, Reading]) -> None:
         cohort.notes.append(f"The same lesion stands under another case_id in row {listed(twins)}; each row counts.")
 
 
-def check_one_layout(cohort: Cohort, readings: Mapping[int, Reading]) -> None:
+def _check_one_layout(cohort: Cohort, readings: Mapping[int, Reading], is_for_training: bool) -> None:
     rows_of: defaultdict[Layout, list[int]] = defaultdict(list)
     for case in cohort.cases:
         rows_of[layout_of(readings[case.row])].append(case.row)
@@ -56,18 +70,26 @@ def check_one_layout(cohort: Cohort, readings: Mapping[int, Reading]) -> None:
             f"{describe_layout(usual)}. One model cannot measure both. Fill the columns 'spacing' or 'modality', "
             "or make two cohorts."
         )
-        cohort.problems.append(Problem(message, rows[0]))
+        if is_for_training or layout[0].unit != usual[0].unit:
+            cohort.problems.append(Problem(message, rows[0]))
+        else:
+            cohort.notes.append(message)
 
     markers = Counter(case.source.marker for case in cohort.cases)
     if len(markers) > 1:
         mix = listed(f"{count} by {marker}" for marker, count in sorted(markers.items()))
-        cohort.notes.append(f"Lesions are marked in different ways ({mix}). If that follows the label, scores are too high.")
+        cohort.notes.append(
+            f"Lesions are marked in different ways ({mix}). If that follows the label, scores are too high."
+        )
 
 
 def reading_notes(cohort: Cohort, readings: Mapping[int, Reading]) -> list[str]:
     """The cases' notes, each once with the number of cases that it concerns."""
     counts = Counter(note for case in cohort.cases for note in notes_of(readings[case.row]))
-    return [f"{counted(count, 'case')}: {note}" for note, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))]
+    return [
+        f"{counted(count, 'case')}: {note}"
+        for note, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    ]
 
 
 def notes_of(reading: Reading) -> list[str]:

@@ -65,7 +65,9 @@ def read_labels(
 
     if derivable and len(names) == 3 and is_ordered:
         low, middle, high = names.values()
-        cohort.notes.append(f"{counted(len(derivable), 'label')} came from ratings. {RATING_RULE.format(low, high, middle)}")
+        cohort.notes.append(
+            f"{counted(len(derivable), 'label')} came from ratings. {RATING_RULE.format(low, high, middle)}"
+        )
         for row in derivable:
             if not all(1 <= rating <= 5 for rating in ratings[row]):
                 cohort.problems.append(Problem("to give a label, ratings must run from 1 to 5. Enter the label.", row))

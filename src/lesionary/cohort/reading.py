@@ -103,7 +103,9 @@ def _check_ids(cohort: Cohort, rows: list[Row]) -> None:
                     f"{first.number}. Spell them alike if they are the same, or clearly apart."
                 )
             elif name == "case_id" and first is not row:
-                message = f"case_id '{identifier}' is also in row {first.number}. Give each lesion one row and its own id."
+                message = (
+                    f"case_id '{identifier}' is also in row {first.number}. Give each lesion one row and its own id."
+                )
             else:
                 message = None
             if message:

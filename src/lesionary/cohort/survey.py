@@ -96,6 +96,8 @@ def _read(cache: Cache, source: LesionSource, images: Callable[[], list[Volume]]
     key = digest_of("lesions", LOADER_VERSION, asdict(source) | {"images": image_hashes, "mask": mask_hash})
     unread = Reading(source, key, image_hashes, mask_hash, facts=())
     known = cache.remember(
-        digest_of("facts", key), _Facts, lambda: _Facts(facts=[lesion.facts for lesion in unread.lesions(cache, images)])
+        digest_of("facts", key),
+        _Facts,
+        lambda: _Facts(facts=[lesion.facts for lesion in unread.lesions(cache, images)]),
     )
     return replace(unread, facts=tuple(known.facts))

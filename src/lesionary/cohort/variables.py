@@ -25,8 +25,14 @@ class Variable:
         return np.array([self.value_of_row.get(case.row, blank) for case in cases], dtype=kind)
 
 
-def read_variable(cohort: Cohort, name: str, wanted_for: str, *, is_numeric: bool | None = None) -> Variable | None:
-    """Read a column; None if it is missing. A case with text in a numeric column is left out as failed."""
+def read_variable(
+    cohort: Cohort, name: str, wanted_for: str, *, is_numeric: bool | None = None, is_lenient: bool = False
+) -> Variable | None:
+    """Read a column; None if it is missing.
+
+    A case with text in a numeric column is left out as failed. With `is_lenient`, for a column that is only
+    described, that cell counts as blank.
+    """
     column = cohort.column(name, wanted_for)
     if column is None:
         return None
@@ -35,7 +41,7 @@ def read_variable(cohort: Cohort, name: str, wanted_for: str, *, is_numeric: boo
     if is_numeric is None:
         numeric = [text for text in texts.values() if looks_numeric(text)]
         is_numeric = len(numeric) == len(texts) or (len(set(numeric)) > _FEW_VALUES and len(numeric) > len(texts) / 2)
-        if cohort.cases and not texts:
+        if cohort.cases and not texts and not is_lenient:
             cohort.problems.append(Problem(f"the column '{column}' {wanted_for} is empty."))
     if not is_numeric:
         counts = Counter(texts.values())
@@ -51,5 +57,5 @@ def read_variable(cohort: Cohort, name: str, wanted_for: str, *, is_numeric: boo
                 values[case.row] = numbers.read(texts[case.row])
         except ValueError as error:
             faulty.append((case, f"in '{column}', {error}. Enter a number, or leave it blank."))
-    cohort.leave_out(faulty, Reason.FAILED)
+    cohort.leave_out([] if is_lenient else faulty, Reason.FAILED)
     return Variable(column, True, values, {})

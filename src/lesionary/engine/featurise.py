@@ -28,7 +28,9 @@ def featurise(
     wanted = distinct(featurisers)
     measured = workspace.executor.map(partial(_measure, wanted, workspace.cache), readings, label=label, batch_size=8)
     blocks = {
-        featuriser.key: Features(values=np.stack([case[index].values for case in measured]), names=measured[0][index].names)
+        featuriser.key: Features(
+            values=np.stack([case[index].values for case in measured]), names=measured[0][index].names
+        )
         for index, featuriser in enumerate(wanted)
     }
     return Inputs(len(readings), blocks, covariates)

@@ -15,7 +15,7 @@ from lesionary.targets.head import ClassHead, HeadPlan
 @dataclass(frozen=True)
 class Method:
     name: str
-    description: str  # For the methods paragraph.
+    description: str  # For the methods paragraph; lines that several methods share appear there once.
     settings: dict[str, object]
     learners: tuple[Learner, ...]
     head: HeadPlan

@@ -53,13 +53,14 @@ class Model(Record):
     task: str
     method: str
     description: str
+    caveat: str
     recipe: dict[str, Any]
     scale: tuple[Scale, ...]  # Of each of a case's segments in each of its images.
     markers: tuple[Marker, ...]
     covariate_is_numeric: dict[str, bool]
     training_cases: int
     training_patients: int
-    protocol: str | None
+    protocol: str
     validation: dict[str, dict[str, float | None]]
     predictor: Predictor
     baselines: dict[str, Predictor]
@@ -95,7 +96,9 @@ class Model(Record):
         if (folder / "model" / _DESCRIPTION).is_file():
             folder = folder / "model"
         if not (folder / _DESCRIPTION).is_file():
-            raise LesionaryError(f"There is no model in {folder}. Give the folder 'model' that 'lesionary train' wrote.")
+            raise LesionaryError(
+                f"There is no model in {folder}. Give the folder 'model' that 'lesionary train' wrote."
+            )
         try:
             fields = json.loads((folder / _DESCRIPTION).read_bytes())
             if fields["format_version"] > FORMAT_VERSION:

@@ -72,7 +72,7 @@ def plan_protocol(
         cohort.notes.append("The column 'split' was not used, because --folds was given.")
 
     if folds is None and "split" in cohort.roles:
-        protocol = _from_split_column(cohort)
+        protocol = from_split_column(cohort)
     elif folds == "site":
         protocol = _by_site(cohort)
     elif folds == "loo":
@@ -93,9 +93,11 @@ def plan_protocol(
     return protocol
 
 
-def _fold_count(cohort: Cohort, asked: int | None, patients: np.ndarray, counts: np.ndarray, names: Sequence[str]) -> int:
+def _fold_count(
+    cohort: Cohort, asked: int | None, patients: np.ndarray, counts: np.ndarray, names: Sequence[str]
+) -> int:
     if asked is not None:
-        if not 2 <= asked <= len(np.unique(patients)):
+        if not isinstance(asked, int) or not 2 <= asked <= len(np.unique(patients)):
             raise LesionaryError(f"--folds must be loo, site, or from 2 to the {len(np.unique(patients))} patients.")
         return asked
     rarest = f"'{names[counts.argmin()]}' has only {counted(counts.min(), 'patient')}"
@@ -107,7 +109,7 @@ def _fold_count(cohort: Cohort, asked: int | None, patients: np.ndarray, counts:
     return int(np.clip(counts.min(), 2, _DEFAULT_FOLDS))
 
 
-def _from_split_column(cohort: Cohort) -> Protocol:
+def from_split_column(cohort: Cohort) -> Protocol:
     def name_of(case: Case) -> str:
         text = fold_text(case.cells["split"])
         number = text.removeprefix("fold").strip(" _")

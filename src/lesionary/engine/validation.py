@@ -101,7 +101,9 @@ def estimate_seconds(methods: Sequence[Method], case_count: int, training_sizes:
 def _learn(job: _Job) -> _Learnt:
     train = job.examples.take(job.train)
     held_out = cross_fit(
-        lambda inner, inputs: fit_and_score(job.learner, inner, inputs, job.context).scores, train, seed=job.context.seed
+        lambda inner, inputs: fit_and_score(job.learner, inner, inputs, job.context).scores,
+        train,
+        seed=job.context.seed,
     )
     if job.test is None:
         return _Learnt(held_out, None, fit(job.learner, train, job.context))

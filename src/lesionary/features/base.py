@@ -38,5 +38,7 @@ class Featuriser(Record):
 
 def named(per_view: list[dict[str, float]]) -> Features:
     prefixes = [f"view {number}, " for number in range(1, len(per_view) + 1)] if len(per_view) > 1 else [""]
-    features = {prefix + name: value for prefix, view in zip(prefixes, per_view, strict=True) for name, value in view.items()}
+    features = {
+        prefix + name: value for prefix, view in zip(prefixes, per_view, strict=True) for name, value in view.items()
+    }
     return Features(values=np.array(list(features.values()), float), names=tuple(features))

@@ -32,7 +32,9 @@ def _histogram(values: np.ndarray, bin_width: float) -> dict[str, float]:
     shares = np.unique(np.floor(values / bin_width), return_counts=True)[1] / values.size
     levels = np.percentile(values, _PERCENTILES)
     names = {0: "minimum", 50: "median", 100: "maximum"}
-    features = {names.get(rank, f"{rank}th percentile"): level for rank, level in zip(_PERCENTILES, levels, strict=True)}
+    features = {
+        names.get(rank, f"{rank}th percentile"): level for rank, level in zip(_PERCENTILES, levels, strict=True)
+    }
     features |= {
         "mean": mean,
         "standard deviation": deviation,

@@ -28,7 +28,9 @@ def texture_features(lesion: Lesion, slices: np.ndarray) -> dict[str, float]:
         return ndimage.affine_transform(planes, zoom, corner, shape, order=order, mode=mode)
 
     values = moved(lesion.filled[slices], 1, "nearest")
-    mask = moved((lesion.mask[slices] & ~np.isnan(lesion.values[slices])).astype(np.float32), 1, "grid-constant") > 0.499
+    mask = (
+        moved((lesion.mask[slices] & ~np.isnan(lesion.values[slices])).astype(np.float32), 1, "grid-constant") > 0.499
+    )
     bins = np.floor(values / BIN_WIDTH[lesion.modality] + 1e-3)
     levels = np.where(mask, np.clip(bins - bins[mask].min(initial=np.inf) + 1, 1, _MOST_LEVELS), 0).astype(np.intp)
 

@@ -43,7 +43,9 @@ class LesionFacts(Record):
     @property
     def equivalent_diameter(self) -> float:
         """Of the sphere, or in 2D the circle, of the lesion's size."""
-        return (4 * self.mask_size / np.pi) ** (1 / 2) if self.scale.is_flat else (6 * self.mask_size / np.pi) ** (1 / 3)
+        return (
+            (4 * self.mask_size / np.pi) ** (1 / 2) if self.scale.is_flat else (6 * self.mask_size / np.pi) ** (1 / 3)
+        )
 
 
 class Lesion(Record):

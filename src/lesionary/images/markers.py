@@ -50,7 +50,9 @@ def outline_from_point(point_lps_mm: Sequence[float], volume: Volume) -> Outline
     inside, background = np.median(values[distance_mm <= _SEED_RADIUS_MM]), np.median(values)
     far = distance_mm >= min(0.75 * GROWTH_RADIUS_MM, distance_mm.max())
     background = max(background, np.median(values[far]), key=lambda level: abs(level - inside))
-    alike = (np.sign(inside - background) * (values - (inside + background) / 2) >= 0) & (distance_mm <= GROWTH_RADIUS_MM)
+    alike = (np.sign(inside - background) * (values - (inside + background) / 2) >= 0) & (
+        distance_mm <= GROWTH_RADIUS_MM
+    )
 
     # Opening in the slice plane cuts the vessels that would lead the region away. A small lesion may not survive it.
     reach = np.floor(_VESSEL_RADIUS_MM / grid.spacing_zyx[1:]).astype(int)

@@ -37,7 +37,9 @@ def reading(path: Path) -> Iterator[None]:
         raise CaseError(f"{path.name}: {error}") from None
     except Exception as error:  # Decoders share no base class, and damaged files reach their odd corners.
         cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
-        raise CaseError(f"{path.name} cannot be read ({cause}). It may be cut short or damaged; export it again.") from None
+        raise CaseError(
+            f"{path.name} cannot be read ({cause}). It may be cut short or damaged; export it again."
+        ) from None
 
 
 def pick_volume(count: int, volume_index: int | None) -> int:

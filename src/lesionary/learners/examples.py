@@ -24,7 +24,9 @@ class Inputs:
         return self.features[featuriser.key]
 
     def take(self, cases: np.ndarray) -> Self:
-        features = {key: Features(values=block.values[cases], names=block.names) for key, block in self.features.items()}
+        features = {
+            key: Features(values=block.values[cases], names=block.names) for key, block in self.features.items()
+        }
         return type(self)(len(cases), features, {name: values[cases] for name, values in self.covariates.items()})
 
     def only(self, featurisers: Collection[Featuriser], covariates: Collection[str]) -> Self:

@@ -70,7 +70,9 @@ class Forest(Learner):
             trees = [grower.fit(matrix, targets, check_input=False).tree_ for _ in range(self.trees)]
 
         roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
-        children = [np.c_[tree.children_left, tree.children_right] + root for tree, root in zip(trees, roots, strict=True)]
+        children = [
+            np.c_[tree.children_left, tree.children_right] + root for tree, root in zip(trees, roots, strict=True)
+        ]
         gains = np.sum([tree.compute_feature_importances(normalize=False) for tree in trees], axis=0)
         names = design.names(self, examples.inputs)
         return ForestScorer(

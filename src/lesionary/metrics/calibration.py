@@ -16,7 +16,7 @@ def fit_logistic(
 
     `penalty` adds penalty·slope²/2 to the loss.
     """
-    intercept, slope = np.zeros(len(weights)), np.full(len(weights), fixed_slope or 0.0)
+    intercept, slope = np.zeros(len(weights)), np.full(len(weights), fixed_slope or 0, float)
     powers = np.column_stack([np.ones_like(x), x, x * x])
     active = np.arange(len(weights))
     for _ in range(_MOST_STEPS):
@@ -27,7 +27,9 @@ def fit_logistic(
             slope_pull, slope_curve = slope_pull - penalty * slope[active], slope_curve + penalty
             determinant = curve * slope_curve - cross**2
             determinant = np.where(determinant > 1e-12 * curve * slope_curve, determinant, 0)
-            steps = ratio(np.array([slope_curve * pull - cross * slope_pull, curve * slope_pull - cross * pull]), determinant)
+            steps = ratio(
+                np.array([slope_curve * pull - cross * slope_pull, curve * slope_pull - cross * pull]), determinant
+            )
         else:
             steps = np.array([np.clip(ratio(pull, curve), -2, 2), np.zeros(len(active))])
         intercept[active] += steps[0]

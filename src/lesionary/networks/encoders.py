@@ -40,7 +40,9 @@ class _Pooled(torch.nn.Module):
 def tagged_name(name: str) -> str:
     """The full name of a timm architecture's default weights: resnet18 gives resnet18.a1_in1k."""
     if not timm.is_model(name) or not (configuration := timm.get_pretrained_cfg(name)) or not configuration.tag:
-        raise LesionaryError(f"timm has no pretrained encoder '{name}'. Give a timm name, or OWNER/NAME on Hugging Face.")
+        raise LesionaryError(
+            f"timm has no pretrained encoder '{name}'. Give a timm name, or OWNER/NAME on Hugging Face."
+        )
     return f"{name}.{configuration.tag}"
 
 
@@ -86,7 +88,11 @@ def _from_transformers(weights: Weights) -> tuple[_Pooled, int]:
             f"'{weights.name}' is a transformers model. In lesionary's folder, run: pip install \".[transformers]\""
         ) from None
     network, loading = AutoModel.from_pretrained(
-        weights.file.parent, local_files_only=True, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        weights.file.parent,
+        local_files_only=True,
+        use_safetensors=True,
+        trust_remote_code=False,
+        output_loading_info=True,
     )
     if missing := [key for key in loading["missing_keys"] if not key.startswith("pooler")]:
         raise ValueError(f"it lacks {missing[0]}")

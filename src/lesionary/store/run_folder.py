@@ -40,7 +40,9 @@ class RunFolder:
 
     def adopt(self, folder_name: str) -> None:
         """Count a folder that was written here by other means among the run's files."""
-        self._written += [f"{folder_name}/{path.name}" for path in (self.path / folder_name).iterdir() if path.is_file()]
+        self._written += [
+            f"{folder_name}/{path.name}" for path in (self.path / folder_name).iterdir() if path.is_file()
+        ]
 
     def finish(self, **results: object) -> None:
         checksums = {name: sha256_of(self.path / name) for name in sorted(self._written)}

@@ -63,7 +63,9 @@ class NumberColumn:
             return with_comma
         if self._decimal_mark is None and "." in text and not self._mixed:
             return with_point
-        raise ValueError(f"'{text}' could mean {with_point:g} or {with_comma:g}; write it with another number of digits")
+        raise ValueError(
+            f"'{text}' could mean {with_point:g} or {with_comma:g}; write it with another number of digits"
+        )
 
 
 def looks_numeric(text: str) -> bool:

@@ -17,7 +17,6 @@ class Source:
     """Learners whose scores are averaged and then trusted as one. See `blend_weights` for `doubt`."""
 
     name: str
-    learner_count: int = 1
     doubt: float = 0.0
 
 
@@ -39,15 +38,15 @@ class ClassHead(Record):
 
 @dataclass(frozen=True)
 class HeadPlan:
-    sources: tuple[Source, ...]  # In the order of the learners, simplest first.
+    sources: dict[Source, int]  # How many learners each has, in the learners' order; the simplest source first.
     threshold: float | None = None
 
     def fit(self, held_out: Sequence[np.ndarray], truth: ClassTruth, patients: np.ndarray) -> ClassHead:
         """`held_out` holds each learner's cross-fitted scores of the training cases."""
         encoded, patient_count = truth.encoded(), len(np.unique(patients))
-        counts = np.array([source.learner_count for source in self.sources])
+        counts = np.array(list(self.sources.values()))
         by_source = [group.mean(axis=0) for group in np.split(np.array(held_out), counts.cumsum()[:-1])]
-        doubts = [source.doubt for source in self.sources[1:]]
+        doubts = [source.doubt for source in self.sources][1:]
         weights = blend_weights(by_source, encoded, doubts=doubts, patient_count=patient_count)
         blended = _blend(by_source, weights)
         calibration = Calibration.fit(blended, encoded, patient_count=patient_count)

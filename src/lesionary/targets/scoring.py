@@ -61,7 +61,12 @@ def score_classes(
 
 
 def score_reference(
-    target: ClassTarget, labels: np.ndarray, patients: np.ndarray, values: np.ndarray, folds: Sequence[np.ndarray], seed: int
+    target: ClassTarget,
+    labels: np.ndarray,
+    patients: np.ndarray,
+    values: np.ndarray,
+    folds: Sequence[np.ndarray],
+    seed: int,
 ) -> Scores:
     """The AUC of a clinical score in which higher means a later class, compared within the model's folds."""
     as_columns = np.column_stack([-values, values] if len(target.classes) == 2 else [-values, values * 0, values])
@@ -122,7 +127,9 @@ def _proportions(target: ClassTarget, labels: np.ndarray, answers: ClassAnswers)
     for index, name in enumerate(target.classes):
         actual, called = labels == index, predicted == index
         denied = answered & ~called
-        rates = dict(zip(RATES, [(called, actual), (denied, ~actual), (actual, called), (~actual, denied)], strict=True))
+        rates = dict(
+            zip(RATES, [(called, actual), (denied, ~actual), (actual, called), (~actual, denied)], strict=True)
+        )
         shares |= {f"{rate}_{name}": masks for rate, masks in rates.items()}
         if target.is_ordered and index == class_count - 1:
             shares |= rates

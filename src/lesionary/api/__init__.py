@@ -1,0 +1,1 @@
+"""The verbs. `lesionary` exports them, and the command line calls them."""

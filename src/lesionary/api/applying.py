@@ -1,0 +1,200 @@
+"""`predict` and `evaluate`: a saved model on another cohort."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from lesionary.api.finishing import finish, finished_before, say_notes
+from lesionary.api.intake import input_hashes, read_covariates, take_in
+from lesionary.api.options import ScoringOptions, TableOptions, recorded, workspace_for
+from lesionary.api.results import Run
+from lesionary.cohort.cases import Case, Cohort, Reason
+from lesionary.cohort.consistency import check_images, describe_layout, layout_of, notes_of, reading_notes
+from lesionary.cohort.reading import read_cohort
+from lesionary.cohort.survey import Reading, survey
+from lesionary.engine.featurise import featurise
+from lesionary.engine.model import Model
+from lesionary.engine.validation import Validated
+from lesionary.engine.workspace import Workspace
+from lesionary.errors import LesionaryError, Problem, counted, listed
+from lesionary.images.formats import is_image
+from lesionary.report.page import write_report
+from lesionary.store.run_folder import claim_folder
+from lesionary.tables.reading import TableSource
+from lesionary.tables.writing import csv_text
+from lesionary.targets.scoring import Round
+from lesionary.tasks.class_report.predictions import prediction_report
+from lesionary.tasks.study import Findings
+from lesionary.tasks.task import task_named
+
+
+def predict(
+    cases: TableSource | Sequence[Path | str],
+    *,
+    model: Path | str,
+    out: Path | str,
+    masks: Sequence[Path | str] = (),
+    cells: Mapping[str, str] | None = None,
+    **options: Unpack[TableOptions],
+) -> Run:
+    """Predict the cases of a table, or image files. Cases that cannot be read are listed; the others go on.
+
+    For image files, `masks` gives one mask each, and `cells` what a table's other columns would say of all of them.
+    """
+    with workspace_for(options, TableOptions) as workspace:
+        saved = Model.load(Path(model), workspace.cache)
+        table = _as_table(cases, masks, cells or {})
+        cohort = read_cohort(table, columns=options.get("columns"), sheet=options.get("sheet"), needs_patients=False)
+        covariates = read_covariates(cohort, saved.covariate_is_numeric)
+        cohort.stop_on_problems(allow_failures=True)
+        by_row = _read_for(saved, cohort, workspace)
+        cohort.notes += reading_notes(cohort, by_row)
+        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+
+        readings = [by_row[case.row] for case in cohort.cases]
+        seen = [_what_was_seen(saved, cohort, case, by_row) is not None for case in cohort.cases]
+        if any(seen):
+            cohort.notes.append(
+                f"{counted(sum(seen), 'case')} had a patient id or image that the model was trained on."
+            )
+        inputs = input_hashes(cohort, readings) | {"model": saved.digest()}
+        with claim_folder(Path(out), "predict", recorded(options), inputs) as folder:
+            if folder.is_finished:
+                return finished_before(folder, workspace)
+            say_notes(cohort, workspace)
+            values = {name: variable.values(cohort.cases) for name, variable in covariates.items()}
+            answers = saved.predictor.predict(featurise(saved.predictor.featurisers, readings, values, workspace))
+            columns = {
+                "case_id": [case.case_id for case in cohort.cases],
+                "patient_id": [case.patient_id for case in cohort.cases],
+                **answers.columns(saved.predictor.head.target),
+                "seen_in_training": seen,
+                "note": [" ".join([*_marker_note(saved, reading), *notes_of(reading)]) for reading in readings],
+            }
+            folder.write("predictions.csv", csv_text(pd.DataFrame(columns)))
+            report = prediction_report(saved, cohort, readings, answers, saved.caveat, workspace)
+            write_report(report, folder)
+            return finish(folder, cohort, report.verdict)
+
+
+def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **options: Unpack[ScoringOptions]) -> Run:
+    """Score a saved model, unchanged, on a labelled cohort. Patients and images seen in training are left out."""
+    from lesionary.tasks.class_report.outputs import write_findings  # Loads matplotlib, which predict does without.
+
+    with workspace_for(options, ScoringOptions) as workspace:
+        saved = Model.load(Path(model), workspace.cache)
+        target, task = saved.predictor.head.target, task_named(saved.task)
+        cases = read_cohort(cohort, columns=options.get("columns"), sheet=options.get("sheet"), needs_patients=True)
+        intake = take_in(
+            cases, options, classes=target.classes, covariates=saved.covariate_is_numeric, is_ordered=target.is_ordered
+        )
+        by_row = _read_for(saved, cases, workspace)
+        _leave_out_seen(saved, cases, by_row)
+        check_images(cases, by_row, is_for_training=False)
+        cases.stop_on_problems(allow_failures=bool(cases.cases), can_skip=False)
+
+        study = intake.study(target, by_row)
+        inputs = input_hashes(cases, study.readings) | {"model": saved.digest()}
+        with claim_folder(Path(out), "evaluate", recorded(options), inputs) as folder:
+            if folder.is_finished:
+                return finished_before(folder, workspace)
+            say_notes(cases, workspace)
+            predictors = {saved.method: saved.predictor, **saved.baselines}
+            featurisers = [featuriser for predictor in predictors.values() for featuriser in predictor.featurisers]
+            measured = featurise(featurisers, study.readings, study.covariate_values(), workspace)
+            everyone = np.arange(len(study.readings))
+            validated = {
+                name: Validated(
+                    [Round(one.predict(measured), 0 * everyone)], [one.head], [each.insight for each in one.scorers]
+                )
+                for name, one in predictors.items()
+            }
+            protocol, descriptions = "applying the saved model to new patients", {saved.method: saved.description}
+            findings = Findings(
+                "evaluate",
+                study,
+                measured,
+                protocol,
+                everyone,
+                validated,
+                descriptions,
+                task.primary_metric,
+                options.get("seed", 0),
+            )
+            return finish(folder, cases, write_findings(findings, [], task.title, saved.caveat, folder, workspace))
+
+
+def _as_table(
+    cases: TableSource | Sequence[Path | str], masks: Sequence[Path | str], cells: Mapping[str, str]
+) -> TableSource:
+    sources = [cases] if isinstance(cases, str | Path | pd.DataFrame) else list(cases)
+    images = [source for source in sources if not isinstance(source, pd.DataFrame) and is_image(Path(source))]
+    if len(sources) == 1 and not images:
+        if masks or cells:
+            raise LesionaryError("--mask and --cell go with image files. With a table, fill its columns.")
+        return sources[0]
+    if not images or len(images) < len(sources):
+        raise LesionaryError("Give either one table, or image files.")
+    if masks and len(masks) != len(images):
+        raise LesionaryError(
+            f"There are {counted(len(images), 'image')} but {counted(len(masks), 'mask')}. Give one each."
+        )
+    return pd.DataFrame(
+        {"image": list(map(str, images)), **({"mask": list(map(str, masks))} if masks else {}), **cells}
+    )
+
+
+def _read_for(model: Model, cohort: Cohort, workspace: Workspace) -> dict[int, Reading]:
+    """Read the images, and leave out the cases that are not of the kind that the model knows."""
+    if "whole image" not in model.markers:
+        advice = f"the model needs to know where the lesion is. Give a {model.markers[0]}, in the table or with --mask or --cell."
+        cohort.leave_out(
+            [(case, advice) for case in cohort.cases if case.source.marker == "whole image"], Reason.FAILED
+        )
+    readings = survey(cohort, workspace.cache, workspace.executor)
+    unlike = [
+        (
+            case,
+            f"the model was trained on {describe_layout(model.scale)}, not on {describe_layout(layout)}. "
+            "Check the columns 'spacing' and 'modality'.",
+        )
+        for case in cohort.cases
+        if (layout := layout_of(readings[case.row])) != model.scale
+    ]
+    cohort.leave_out(unlike, Reason.FAILED)
+    cohort.notes += [note for case in cohort.cases for note in _marker_note(model, readings[case.row])]
+    return readings
+
+
+def _marker_note(model: Model, reading: Reading) -> list[str]:
+    marker = reading.source.marker
+    return [
+        f"Marked by {marker}, but the model learnt from {listed(model.markers)}: its validation does not cover this."
+    ] * (marker not in model.markers)
+
+
+def _what_was_seen(model: Model, cohort: Cohort, case: Case, readings: Mapping[int, Reading]) -> str | None:
+    return model.seen.what_of(
+        case.patient_id if "patient_id" in cohort.roles else None, readings[case.row].fingerprints
+    )
+
+
+def _leave_out_seen(model: Model, cohort: Cohort, readings: Mapping[int, Reading]) -> None:
+    """One known image gives its whole patient away, whatever that patient is called here."""
+    seen = {case.patient_id: what for case in cohort.cases if (what := _what_was_seen(model, cohort, case, readings))}
+    if not seen:
+        return
+    details = {
+        "image": "The model was trained on an image of this patient.",
+        "patient": "The model was trained on this patient id.",
+    }
+    cohort.leave_out(
+        [(case, details[seen[case.patient_id]]) for case in cohort.cases if case.patient_id in seen], Reason.SEEN
+    )
+    advice = "If other patients merely share those ids, give the ids a prefix."
+    cohort.notes.append(f"Left out {counted(len(seen), 'patient')} seen in training. {advice}")
+    if not cohort.cases:
+        cohort.problems.append(Problem(f"every patient was seen in training, so nothing external is left. {advice}"))

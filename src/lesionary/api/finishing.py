@@ -1,0 +1,26 @@
+"""The last steps that all verbs share."""
+
+from lesionary.api.results import Run
+from lesionary.cohort.cases import Cohort
+from lesionary.engine.workspace import Workspace
+from lesionary.report.accounting import failures_table, left_out_counts
+from lesionary.report.blocks import Verdict
+from lesionary.store.run_folder import RunFolder
+from lesionary.tables.writing import csv_text
+
+
+def say_notes(cohort: Cohort, workspace: Workspace) -> None:
+    for note in dict.fromkeys(cohort.notes):
+        workspace.progress.say(f"Note: {note}")
+
+
+def finished_before(folder: RunFolder, workspace: Workspace) -> Run:
+    workspace.progress.say(f"This run has already finished in {folder.path}.")
+    return Run(folder.path)
+
+
+def finish(folder: RunFolder, cohort: Cohort, verdict: Verdict, **results: object) -> Run:
+    folder.write("failures.csv", csv_text(failures_table(cohort)))
+    rows = {"in the table": len(cohort.table.rows), "used": len(cohort.cases), **left_out_counts(cohort)}
+    folder.finish(verdict=str(verdict), notes=list(dict.fromkeys(cohort.notes)), rows=rows, **results)
+    return Run(folder.path)

@@ -1,0 +1,129 @@
+"""Reads a labelled cohort, gathering all its problems before any heavy work."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lesionary.api.options import ScoringOptions
+from lesionary.cohort.cases import Cohort, Reason
+from lesionary.cohort.labels import Labels, read_labels
+from lesionary.cohort.survey import Reading
+from lesionary.cohort.variables import Variable, read_variable
+from lesionary.errors import Problem, counted, listed
+from lesionary.store.records import digest_of
+from lesionary.tables.cells import fold
+from lesionary.targets.classes import ClassTarget, ClassTruth
+from lesionary.tasks.study import Study
+
+_NEVER_INPUTS = ("label", "ratings", "case_id", "patient_id", "split")
+
+
+@dataclass(frozen=True)
+class Intake:
+    """The table's side of a study. Cases may still drop out of `cohort` when their images are read."""
+
+    cohort: Cohort
+    labels: Labels
+    covariates: dict[str, Variable]
+    subgroups: list[Variable]
+    references: list[Variable]
+
+    def label_indices(self) -> np.ndarray:
+        return np.array([self.labels.index_of_row[case.row] for case in self.cohort.cases], int)
+
+    def study(self, target: ClassTarget, readings: Mapping[int, Reading]) -> Study:
+        cases = self.cohort.cases
+        ratings = np.array([self.labels.mean_rating_of_row.get(case.row, np.nan) for case in cases])
+        truth = ClassTruth(target, self.label_indices(), ratings)
+        in_order = [readings[case.row] for case in cases]
+        return Study(self.cohort, in_order, truth, self.covariates, self.subgroups, self.references)
+
+
+def take_in(
+    cohort: Cohort,
+    options: ScoringOptions,
+    *,
+    classes: Sequence[str] | None,
+    covariates: Mapping[str, bool | None],
+    is_ordered: bool = True,
+) -> Intake:
+    """`covariates` says of each whether it is numeric, or None to go by its cells.
+
+    `is_ordered=False` says that `classes` only names the classes, as those of a saved model may.
+    """
+    cohort.cases.sort(key=lambda case: case.case_id)  # From here on, the table's row order changes nothing.
+    if "ratings" not in cohort.roles and "label" not in cohort.roles:
+        cohort.column("label", "(name yours with --column label=NAME)")
+        cohort.stop_on_problems(allow_failures=False)
+    labels = read_labels(cohort, classes=classes, label_map=options.get("label_map"))
+    labels = replace(labels, is_ordered=labels.is_ordered and is_ordered)
+    unlabelled = [case for case in cohort.cases if case.row not in labels.index_of_row]
+    cohort.leave_out([(case, "") for case in unlabelled], Reason.UNLABELLED)
+    if unlabelled:
+        rows = listed(sorted(case.row for case in unlabelled), 10)
+        cohort.notes.append(f"Left out {counted(len(unlabelled), 'row')} with no label: row {rows}.")
+        if not cohort.cases and not cohort.problems:
+            cohort.problems.append(
+                Problem("no row has a label. Fill the column 'label'; ratings give three classes only.")
+            )
+
+    breakdowns = dict.fromkeys(
+        [*(name for name in ("site", "stain") if name in cohort.roles), *options.get("subgroups", ())]
+    )
+    subgroups = [
+        read_variable(cohort, name, "for --subgroup", is_numeric=False if name in ("site", "stain") else None)
+        for name in breakdowns
+    ]
+    references = [_reference(cohort, name, labels) for name in options.get("references", ())]
+    return Intake(
+        cohort,
+        labels,
+        read_covariates(cohort, covariates),
+        list({variable.name: variable for variable in subgroups if variable and variable.value_of_row}.values()),
+        [variable for variable in references if variable],
+    )
+
+
+def read_covariates(cohort: Cohort, kinds: Mapping[str, bool | None]) -> dict[str, Variable]:
+    variables = {}
+    for name, is_numeric in sorted(kinds.items()):
+        variable = read_variable(cohort, name, "for the covariate", is_numeric=is_numeric)
+        if variable and variable.name in map(cohort.roles.get, _NEVER_INPUTS):
+            cohort.problems.append(
+                Problem(f"'{name}' cannot be a covariate: it is a label, a rating, an id or the split.")
+            )
+        elif variable:
+            variables[name] = variable
+    return variables
+
+
+def _reference(cohort: Cohort, name: str, labels: Labels) -> Variable | None:
+    variable = read_variable(cohort, name, "for --reference")
+    if variable is None:
+        return None
+    classes = {fold(one) for one in labels.classes}
+    as_names = {
+        row: f"{value:g}" if variable.is_numeric else str(value) for row, value in variable.value_of_row.items()
+    }
+    if set(as_names.values()) <= classes:
+        return replace(variable, is_numeric=False, value_of_row=dict(as_names))
+    if not variable.is_numeric:
+        row, value = next((row, value) for row, value in as_names.items() if value not in classes)
+        message = f"the reference '{name}' is '{value}'. It must hold a score, or one of {listed(labels.classes)}."
+        cohort.problems.append(Problem(message, row))
+    elif not labels.is_ordered or len(classes) > 3:
+        message = f"the reference '{name}' is a score, which needs two or three classes in order. Give --classes."
+        cohort.problems.append(Problem(message))
+    return variable
+
+
+def input_hashes(cohort: Cohort, readings: Sequence[Reading]) -> dict[str, object]:
+    """What run.json records of the inputs, whatever the order of the rows."""
+    return {
+        "table": digest_of(sorted(sorted(row.cells.items()) for row in cohort.table.rows)),
+        "cases": {
+            case.case_id: {"images": reading.image_hashes, "mask": reading.mask_hash}
+            for case, reading in zip(cohort.cases, readings, strict=True)
+        },
+    }

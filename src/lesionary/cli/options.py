@@ -1,0 +1,82 @@
+"""The command line's options, and their way to the API's keyword arguments."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from lesionary.errors import LesionaryError
+
+_TABLE, _STUDY, _METHOD, _MACHINE = "Your table", "Validation", "Method", "Machine"
+
+
+def _option(*names: str, metavar: str | None = None, panel: str | None = None, help: str) -> Any:
+    return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+Many = list[str] | None
+CohortPath = Annotated[Path, Argument(metavar="COHORT", help="The table: CSV, TSV, XLSX or Parquet.")]
+_OUT = _option("--out", "-o", metavar="DIR", help="The output folder.")
+Out, OptionalOut = Annotated[Path, _OUT], Annotated[Path | None, _OUT]
+Task = Annotated[str, _option("--task", metavar="TASK", help="classify, or triage (three ordered classes).")]
+Model = Annotated[Path, _option("--model", metavar="DIR", help="The folder 'model' that train wrote.")]
+
+Columns = Annotated[Many, _option("--column", metavar="NAME=YOURS", panel=_TABLE, help="Such as label=Histology.")]
+Sheet = Annotated[str | None, _option("--sheet", metavar="NAME", panel=_TABLE, help="The worksheet to read.")]
+Classes = Annotated[
+    str | None, _option("--classes", metavar="A,B,C", panel=_TABLE, help="In order; the last is positive.")
+]
+LabelMap = Annotated[
+    Many, _option("--map", metavar="OLD=NEW", panel=_TABLE, help="Rename a label; OLD= leaves it out.")
+]
+SkipBad = Annotated[bool, _option("--skip-bad", panel=_TABLE, help="Go on without cases that cannot be read.")]
+
+Folds = Annotated[str | None, _option("--folds", metavar="N|loo|site", panel=_STUDY, help="Default: 5, by patient.")]
+Repeats = Annotated[int | None, _option("--repeats", metavar="N", panel=_STUDY, help="Default: 10 under 200 patients.")]
+Seed = Annotated[int, _option("--seed", metavar="N", panel=_STUDY, help="Fixes folds and fits. Default: 0.")]
+Subgroups = Annotated[Many, _option("--subgroup", metavar="COLUMN", panel=_STUDY, help="Break the results down.")]
+References = Annotated[
+    Many, _option("--reference", metavar="COLUMN", panel=_STUDY, help="A reader or score to compare with.")
+]
+NoValidate = Annotated[bool, _option("--no-validate", panel=_STUDY, help="Only fit the model.")]
+
+_METHOD_HELP = "auto (the default), size, radiomics or covariates."
+Method = Annotated[str | None, _option("--method", metavar="NAME", panel=_METHOD, help=_METHOD_HELP)]
+Methods = Annotated[
+    list[str], _option("--method", metavar="NAME[:SETTING=VALUE]", panel=_METHOD, help="Once for each.")
+]
+Covariates = Annotated[
+    Many, _option("--covariate", metavar="COLUMN", panel=_METHOD, help="An input beside the images.")
+]
+Settings = Annotated[Many, _option("--set", metavar="NAME=VALUE", panel=_METHOD, help="Such as encoder=none.")]
+Recipe = Annotated[Path | None, _option("--recipe", metavar="FILE", panel=_METHOD, help="Settings, as TOML.")]
+
+Workers = Annotated[int | None, _option("--workers", metavar="N", panel=_MACHINE, help="Default: the CPUs allotted.")]
+CacheFolder = Annotated[
+    Path | None, _option("--cache", metavar="DIR", panel=_MACHINE, help="Where to keep shared work.")
+]
+Quiet = Annotated[bool, _option("--quiet", "-q", panel=_MACHINE, help="No progress bars or notes.")]
+
+_PAIR_OPTIONS = {"columns": "--column", "label_map": "--map", "settings": "--set", "cells": "--cell"}
+
+
+def api_arguments(parsed: Mapping[str, Any]) -> dict[str, Any]:
+    """A command's parameters carry the API's names; this converts the values that differ in form."""
+    arguments = {name: value for name, value in parsed.items() if value is not None}
+    for name in _PAIR_OPTIONS.keys() & arguments.keys():
+        if bare := [pair for pair in arguments[name] if "=" not in pair]:
+            raise LesionaryError(f"{_PAIR_OPTIONS[name]} takes NAME=VALUE, not '{bare[0]}'.")
+        # A label may hold '=', as in '>=5 mm'; in the other options it is the value that may.
+        split = str.rpartition if name == "label_map" else str.partition
+        arguments[name] = {
+            key.strip(): value.strip() for key, _, value in (split(pair, "=") for pair in arguments[name])
+        }
+    if "classes" in arguments:
+        arguments["classes"] = arguments["classes"].split(",")
+    if "folds" in arguments:
+        folds = arguments["folds"].lower()
+        arguments["folds"] = int(folds) if folds.isdecimal() else folds
+    if "no_validate" in arguments:
+        arguments["validate"] = not arguments.pop("no_validate")
+    return arguments

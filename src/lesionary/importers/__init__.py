@@ -1,0 +1,1 @@
+"""From exports and public data sets to cohort tables."""

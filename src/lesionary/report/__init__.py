@@ -1,0 +1,1 @@
+"""The one report builder, and the parts that all tasks share."""

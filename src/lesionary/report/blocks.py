@@ -1,0 +1,108 @@
+"""What a report is made of. All text is plain: the page escapes it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from lesionary.metrics.bootstrap import Estimate
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    is_aside: bool = False
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Cards:
+    """Key figures, each as (name, value, detail)."""
+
+    cards: Sequence[tuple[str, str, str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`shown` is for reading. With a `name`, `data` (or else `shown`) is also saved as tables/<name>.csv."""
+
+    shown: pd.DataFrame
+    caption: str = ""
+    name: str | None = None
+    data: pd.DataFrame | None = None
+    is_prose: bool = False
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # Saved as figures/<name>.svg.
+    caption: str
+    svg: str
+
+
+@dataclass(frozen=True)
+class Figures:
+    figures: Sequence[Figure]
+
+
+@dataclass(frozen=True)
+class Picture:
+    jpeg: bytes
+    title: str
+    lines: Sequence[str] = ()
+    is_flagged: bool = False
+
+
+@dataclass(frozen=True)
+class Gallery:
+    pictures: Sequence[Picture]
+    is_wide: bool = False
+
+
+Block = Text | Bullets | Cards | Table | Figures | Gallery
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    badge: str
+    headline: str
+    details: Sequence[str] = ()
+    tone: Literal["good", "unclear", "bad"] = "unclear"
+
+    def __str__(self) -> str:
+        return "\n".join([f"{self.badge}: {self.headline}", *self.details])
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    subtitle: str
+    verdict: Verdict
+    sections: Sequence[Section]
+    caveat: str = ""
+
+
+def number(value: float, form: str = ".2f") -> str:
+    return "undefined" if math.isnan(value) else format(value, form.replace(".", "z.")).replace("-", "−")
+
+
+def interval(estimate: Estimate, form: str = ".2f") -> str:
+    return (
+        "no interval" if math.isnan(estimate.low) else f"{number(estimate.low, form)} to {number(estimate.high, form)}"
+    )
+
+
+def with_interval(estimate: Estimate, form: str = ".2f") -> str:
+    return "undefined" if math.isnan(estimate.value) else f"{number(estimate.value, form)} ({interval(estimate, form)})"

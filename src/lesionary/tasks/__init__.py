@@ -1,0 +1,1 @@
+"""The tasks: each names its recipes, its metrics and its report sections."""

@@ -1,0 +1,1 @@
+"""The report sections of the tasks that answer with a class."""

@@ -1,0 +1,120 @@
+"""Paired comparisons: between methods, and with a reader or a clinical score."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from lesionary.cohort.variables import Variable
+from lesionary.errors import counted
+from lesionary.report.blocks import Block, Section, Table, Text, with_interval
+from lesionary.tables.cells import fold
+from lesionary.targets.classes import ClassAnswers
+from lesionary.targets.scoring import Round, Scores, score_classes, score_reference
+from lesionary.tasks.class_report.wording import METRIC_NAMES, compared_metrics, in_sentence
+from lesionary.tasks.study import Findings
+
+
+@dataclass(frozen=True)
+class ReferenceComparison:
+    name: str
+    case_count: int
+    reference: Scores
+    model: Scores  # On the cases that the reference covers.
+    metrics: list[str]
+
+
+def compare_with_references(findings: Findings) -> list[ReferenceComparison]:
+    return [one for variable in findings.study.references for one in _against(findings, variable)]
+
+
+def _against(findings: Findings, variable: Variable) -> Iterator[ReferenceComparison]:
+    """A numeric reference is a score, higher toward the last class. Any other holds class names."""
+    target = findings.study.truth.target
+    values = variable.values(findings.study.cohort.cases)[findings.tested]
+    covered = np.flatnonzero(~np.isnan(values) if variable.is_numeric else values != "")
+    if not covered.size:
+        findings.study.cohort.notes.append(f"The reference '{variable.name}' is blank for every tested case.")
+        return
+    labels, patients, seed = findings.labels[covered], findings.patients[covered], findings.seed
+    rounds = [one.take(covered) for one in findings.validated[findings.main].rounds]
+    model = score_classes(target, labels, patients, rounds, seed=seed, with_calibration=False)
+    if variable.is_numeric:
+        reference = score_reference(target, labels, patients, values[covered], [one.folds for one in rounds], seed)
+        metrics = ["auc"]
+    else:
+        called = np.array([[fold(name) for name in target.classes].index(value) for value in values[covered]])
+        answers = ClassAnswers(np.eye(len(target.classes))[called], called)
+        as_rounds = [Round(answers, one.folds) for one in rounds]
+        reference = score_classes(target, labels, patients, as_rounds, seed=seed, with_calibration=False)
+        metrics = [metric for metric in compared_metrics(target) if metric != "auc"]
+    yield ReferenceComparison(variable.name, len(covered), reference, model, metrics)
+
+
+def comparison_section(findings: Findings, references: list[ReferenceComparison]) -> Section:
+    metrics, main = compared_metrics(findings.study.truth.target), findings.scores[findings.main]
+    ranked = sorted(findings.scores, key=lambda name: -np.nan_to_num(findings.scores[name].estimates[metrics[0]].value))
+    others = [name for name in ranked if name != findings.main]
+
+    def table(rows: list[list[str]], first: str, names: list[str]) -> pd.DataFrame:
+        return pd.DataFrame(rows, columns=[first, *(METRIC_NAMES[metric] for metric in names)])
+
+    blocks: list[Block] = [
+        Table(
+            table(
+                [[name, *(with_interval(findings.scores[name].estimates[m]) for m in metrics)] for name in ranked],
+                "Method",
+                metrics,
+            ),
+            "All methods on the same patients and folds, with 95% intervals. Chance gives AUC 0.50 and kappa 0.",
+            "metrics",
+            pd.DataFrame(
+                {"method": name, "metric": metric, **asdict(estimate)}
+                for name in ranked
+                for metric, estimate in findings.scores[name].estimates.items()
+            ),
+        ),
+        Table(
+            table(
+                [
+                    [name, *(with_interval(main.minus(findings.scores[name], m), "+.2f") for m in metrics)]
+                    for name in others
+                ],
+                f"{findings.main} minus",
+                metrics,
+            ),
+            "Paired differences. An interval that includes 0 does not show which is better.",
+            "differences",
+            pd.DataFrame(
+                {
+                    "method": name,
+                    "minus": other,
+                    "metric": metric,
+                    **asdict(scores.minus(findings.scores[other], metric)),
+                }
+                for name, scores in findings.scores.items()
+                for other in findings.scores
+                for metric in (metrics if other != name else ())
+            ),
+        ),
+    ]
+    for number, one in enumerate(references, start=1):
+        gain = one.model.minus(one.reference, one.metrics[0])
+        outcome = (
+            "is better than" if gain.low > 0 else "is worse than" if gain.high < 0 else "cannot be told apart from"
+        )
+        rows = [
+            [findings.main, *(with_interval(one.model.estimates[metric]) for metric in one.metrics)],
+            [one.name, *(with_interval(one.reference.estimates[metric]) for metric in one.metrics)],
+            ["Paired difference", *(with_interval(one.model.minus(one.reference, m), "+.2f") for m in one.metrics)],
+        ]
+        blocks += [
+            Text(f"In {in_sentence(one.metrics[0])}, the model {outcome} the reference '{one.name}'."),
+            Table(
+                table(rows, "Against the reference", one.metrics),
+                f"On the {counted(one.case_count, 'lesion')} that the reference covers.",
+                f"reference_{number}",
+            ),
+        ]
+    return Section("Comparisons", blocks)

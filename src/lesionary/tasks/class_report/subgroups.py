@@ -1,0 +1,57 @@
+"""Results by site and by the user's subgroups."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from lesionary.cohort.variables import Variable
+from lesionary.report.blocks import Section, Table, with_interval
+from lesionary.targets.scoring import score_classes
+from lesionary.tasks.class_report.wording import METRIC_NAMES, compared_metrics
+from lesionary.tasks.study import Findings
+
+_MOST_NUMERIC_LEVELS = 6
+_MOST_GROUPS = 30
+
+
+def subgroup_section(findings: Findings) -> list[Section]:
+    target, rounds = findings.study.truth.target, findings.validated[findings.main].rounds
+    metrics = compared_metrics(target)
+    shown, data = [], []
+    for variable in findings.study.subgroups:
+        for level, cases in _groups(variable, variable.values(findings.study.cohort.cases)[findings.tested]).items():
+            labels, patients = findings.labels[cases], findings.patients[cases]
+            within = [one.take(cases) for one in rounds]
+            estimates = score_classes(
+                target, labels, patients, within, seed=findings.seed, with_calibration=False
+            ).estimates
+            sizes = {"patients": len(set(patients)), "lesions": len(cases)}
+            shown.append(
+                [f"{variable.name}: {level}", *sizes.values(), *(with_interval(estimates[m]) for m in metrics)]
+            )
+            data += [
+                {"column": variable.name, "group": level, **sizes, "metric": m, **asdict(estimates[m])} for m in metrics
+            ]
+    if not shown:
+        return []
+    table = pd.DataFrame(shown, columns=["Group", "Patients", "Lesions", *(METRIC_NAMES[metric] for metric in metrics)])
+    caption = "The same held-out predictions, by group. Among many small groups, some differ by luck alone."
+    return [Section("Sites and subgroups", [Table(table, caption, "subgroups", pd.DataFrame(data))])]
+
+
+def _groups(variable: Variable, values: np.ndarray) -> dict[str, np.ndarray]:
+    """A measurement is cut at its median. Past the largest groups, the rest are taken together."""
+    blank = np.isnan(values) if variable.is_numeric else values == ""
+    levels, counts = np.unique(values[~blank], return_counts=True)
+    if variable.is_numeric and len(levels) > _MOST_NUMERIC_LEVELS:
+        median = np.median(values[~blank])
+        groups = {f"up to {median:g}": values <= median, f"above {median:g}": values > median}
+    else:
+        largest = np.sort(levels[np.argsort(-counts, kind="stable")[:_MOST_GROUPS]])
+        groups = {
+            f"{level:g}" if variable.is_numeric else variable.spelling[level]: values == level for level in largest
+        }
+        groups["(all others)"] = ~blank & ~np.isin(values, largest)
+    groups["(blank)"] = blank
+    return {name: np.flatnonzero(members) for name, members in groups.items() if members.any()}

@@ -1,0 +1,56 @@
+"""How metrics and decision rules are called in a report."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lesionary.targets.classes import ClassTarget
+from lesionary.targets.head import ClassHead
+
+METRIC_NAMES = {
+    "auc": "AUC",
+    "macro_f1": "Macro F1",
+    "quadratic_kappa": "Quadratic kappa",
+    "f_beta": "F-beta",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "brier": "Brier score",
+}
+
+
+def in_sentence(metric: str) -> str:
+    name = METRIC_NAMES[metric]
+    return name if name.split()[0].isupper() else name[0].lower() + name[1:]
+
+
+def compared_metrics(target: ClassTarget) -> list[str]:
+    """The primary metric first."""
+    if target.is_graded:
+        return ["macro_f1", "quadratic_kappa", "accuracy", "auc"]
+    rates = ["sensitivity", "specificity"] if target.is_ordered and target.is_cumulative else ["macro_f1"]
+    return ["auc", "balanced_accuracy", *rates]
+
+
+def rule_text(heads: Sequence[ClassHead]) -> str:
+    """State the thresholds. Each fold has its own, so several heads give their median and range."""
+    target = heads[0].target
+
+    def cut(name: str) -> str:
+        low, median, high = np.percentile([head.thresholds[name] for head in heads], [0, 50, 100])
+        return f"{median:.2f}" + (f" ({low:.2f} to {high:.2f} over the folds)" if f"{low:.2f}" != f"{high:.2f}" else "")
+
+    first, last = target.classes[0], target.classes[-1]
+    if target.is_graded:
+        return (
+            f"A lesion is called {last} when that probability is above the threshold {cut(last)}, otherwise {first} "
+            f"when that probability is above {cut(first)}, and otherwise {target.classes[1]}."
+        )
+    if len(target.classes) == 2:
+        return (
+            f"A lesion is called {last} when that probability reaches the threshold {cut(last)}, and otherwise {first}."
+        )
+    return "A lesion gets the class whose probability is the highest multiple of its threshold, its share in training."

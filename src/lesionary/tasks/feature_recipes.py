@@ -1,0 +1,112 @@
+"""Methods that learn from a lesion's features: the baselines and `auto`."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from lesionary.engine.encoder import prepare_encoder
+from lesionary.engine.method import Method
+from lesionary.errors import LesionaryError, listed
+from lesionary.features.radiomics import LogSize, Radiomics
+from lesionary.inference.weights import DEFAULT_ENCODER
+from lesionary.learners.base import Learner
+from lesionary.learners.forest import Forest
+from lesionary.learners.ridge import Ridge
+from lesionary.targets.head import HeadPlan, Source
+from lesionary.tasks.recipe import Recipe, Setting
+
+# Log odds against relying on a source instead of size. Hundreds of image features fit noise far more easily than a
+# few covariates that the user chose.
+_DOUBT_OF_IMAGES, _DOUBT_OF_COVARIATES = 5.0, 1.0
+_TREES = {"small": 100, "full": 500}
+_SIZE = Ridge(featurisers=(LogSize(),), form="plain", uses_ratings=False)
+
+_RADIOMICS_TEXT = (
+    "shape, intensity and rim features at the scan's own resolution and in-plane texture features at 1 mm "
+    "(1 pixel in unscaled images)"
+)
+_CALIBRATION_TEXT = (
+    "Scores were turned into probabilities by Platt scaling. Calibration and thresholds were fitted to "
+    "out-of-fold scores from an inner five-fold cross-validation, grouped by patient, of the training data."
+)
+
+
+class ClassRecipe(Recipe):
+    """The settings that every method for classes has."""
+
+    preset: Literal["small", "full"] = "small"
+    threshold: float | None = Field(None, gt=0, lt=1)
+
+    def _method(self, name: str, setting: Setting, text: str, sources: dict[Source, list[Learner]]) -> Method:
+        target = setting.target
+        if self.threshold is not None and (len(target.classes) != 2 or not target.is_ordered):
+            raise LesionaryError(
+                "'threshold' needs two classes in a known order. Give it with --classes NEGATIVE,POSITIVE."
+            )
+        return Method(
+            name=name,
+            description=f"{text}\n{_CALIBRATION_TEXT}",
+            settings=self.model_dump(mode="json", exclude={"weights"}),  # A shared model must not show local paths.
+            learners=tuple(learner for learners in sources.values() for learner in learners),
+            head=HeadPlan({source: len(learners) for source, learners in sources.items()}, self.threshold),
+        )
+
+
+class SizeRecipe(ClassRecipe):
+    def method(self, name: str, setting: Setting) -> Method:
+        text = "The size model was linear in the logarithm of the lesion's equivalent diameter."
+        return self._method(name, setting, text, {Source("size"): [_SIZE]})
+
+
+class CovariatesRecipe(ClassRecipe):
+    def method(self, name: str, setting: Setting) -> Method:
+        if not setting.covariates:
+            raise LesionaryError("The method 'covariates' needs at least one --covariate.")
+        text = f"The covariates model was a ridge regression on {listed(setting.covariates)}."
+        return self._method(name, setting, text, {Source("covariates"): [Ridge(covariates=setting.covariates)]})
+
+
+class RadiomicsRecipe(ClassRecipe):
+    trees: int | None = Field(None, ge=1, le=10_000)
+
+    def method(self, name: str, setting: Setting) -> Method:
+        forest = self._forest(())
+        text = f"The radiomics model was {forest.trees} extremely randomised trees on {_RADIOMICS_TEXT}."
+        return self._method(name, setting, text, {Source("radiomics"): [forest]})
+
+    def _forest(self, covariates: tuple[str, ...]) -> Forest:
+        return Forest(featurisers=(Radiomics(),), covariates=covariates, trees=self.trees or _TREES[self.preset])
+
+
+class AutoRecipe(RadiomicsRecipe):
+    encoder: str = Field(DEFAULT_ENCODER, min_length=1)
+    weights: Path | None = None
+    encoder_slices: int = Field(3, ge=1, le=64)
+
+    def method(self, name: str, setting: Setting) -> Method:
+        forest = self._forest(setting.covariates)
+        images: list[Learner] = [forest, Ridge(featurisers=(Radiomics(),), form="curved")]
+        text = (
+            f"The image score averaged {forest.trees} extremely randomised trees and a ridge regression with an "
+            f"approximate Gaussian kernel, both on {_RADIOMICS_TEXT}"
+        )
+        if self.encoder.lower() == "none":
+            text += "; no pretrained weights were used."
+        else:
+            embedding = prepare_encoder(self.encoder, self.weights, self.encoder_slices, setting.workspace)
+            images.append(Ridge(featurisers=(embedding,)))
+            text += (
+                f", and a ridge regression on the pooled activations of a frozen pretrained encoder "
+                f"({embedding.encoder}) for up to {self.encoder_slices} slices through the lesion."
+            )
+        sources: dict[Source, list[Learner]] = {Source("size"): [_SIZE], Source("images", _DOUBT_OF_IMAGES): images}
+        text += " It was blended with a linear model of log equivalent diameter"
+        if setting.covariates:
+            sources[Source("covariates", _DOUBT_OF_COVARIATES)] = [Ridge(covariates=setting.covariates)]
+            text += (
+                f" and a ridge regression on {listed(setting.covariates)}, which the trees also saw and whose blanks "
+                "took the training median"
+            )
+        text += ", by Bayesian averaging over the blend's weights with a prior that favours size alone."
+        return self._method(name, setting, text, sources)

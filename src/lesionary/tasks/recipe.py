@@ -1,0 +1,69 @@
+"""Recipes: named, frozen settings that make a method."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import ValidationError
+
+from lesionary.engine.method import Method
+from lesionary.engine.workspace import Workspace
+from lesionary.errors import LesionaryError, listed
+from lesionary.store.records import Record
+from lesionary.targets.classes import ClassTarget
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a recipe may know of the study. It holds nothing measured on patients."""
+
+    target: ClassTarget
+    covariates: tuple[str, ...]
+    workspace: Workspace
+
+
+class Recipe(Record):
+    is_cheap: ClassVar[bool] = True  # Cheap enough to repeat the cross-validation by default.
+
+    def method(self, name: str, setting: Setting) -> Method:
+        raise NotImplementedError
+
+
+def read_recipe_file(path: Path) -> dict[str, object]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise LesionaryError(f"Cannot read the recipe {path} as TOML: {error}.") from None
+
+
+def choose_recipes(
+    names: Sequence[str], settings: Mapping[str, object], available: Mapping[str, type[Recipe]]
+) -> dict[str, Recipe]:
+    """`settings` go to every recipe that has them. A name such as `auto:encoder=none` adds settings of its own."""
+    recipes = {}
+    for name in names:
+        base, *pairs = (part.strip() for part in name.split(":"))
+        if base not in available:
+            raise LesionaryError(f"There is no method '{base}' for this task. Choose from: {listed(available)}.")
+        kind = available[base]
+        own = {key.replace("-", "_"): value for key, _, value in (pair.partition("=") for pair in pairs)}
+        _refuse_unknown(own, [kind], base)
+        try:
+            recipes[name] = kind.model_validate(
+                {key: settings[key] for key in settings if key in kind.model_fields} | own
+            )
+        except ValidationError as error:
+            faults = [f"{fault['loc'][0]}={fault['input']}: {fault['msg']}" for fault in error.errors()]
+            raise LesionaryError(f"Bad setting for {base}. {'; '.join(faults)}.") from None
+    _refuse_unknown(settings, [type(recipe) for recipe in recipes.values()], listed(names))
+    return recipes
+
+
+def _refuse_unknown(settings: Mapping[str, object], kinds: Sequence[type[Recipe]], owner: str) -> None:
+    known = sorted({key for kind in kinds for key in kind.model_fields})
+    if unknown := [key for key in settings if key not in known]:
+        raise LesionaryError(
+            f"There is no setting {listed(map(repr, unknown))} for {owner}. Settings: {listed(known, 60)}."
+        )

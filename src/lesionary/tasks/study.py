@@ -1,0 +1,77 @@
+"""A labelled cohort that is ready to be validated on, and what a validation found."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from lesionary.cohort.cases import Cohort
+from lesionary.cohort.survey import Reading
+from lesionary.cohort.variables import Variable
+from lesionary.engine.validation import Validated
+from lesionary.learners.examples import Inputs
+from lesionary.targets.classes import ClassTruth
+from lesionary.targets.scoring import Scores, score_classes
+
+
+@dataclass(frozen=True)
+class Study:
+    """`readings` and `truth` follow `cohort.cases`."""
+
+    cohort: Cohort
+    readings: list[Reading]
+    truth: ClassTruth
+    covariates: dict[str, Variable]
+    subgroups: list[Variable]
+    references: list[Variable]
+
+    @cached_property
+    def patients(self) -> np.ndarray:
+        return np.array([case.patient_id for case in self.cohort.cases])
+
+    @cached_property
+    def case_ids(self) -> np.ndarray:
+        return np.array([case.case_id for case in self.cohort.cases])
+
+    def covariate_values(self) -> dict[str, np.ndarray]:
+        return {name: variable.values(self.cohort.cases) for name, variable in self.covariates.items()}
+
+
+@dataclass(frozen=True)
+class Findings:
+    command: Literal["train", "compare", "evaluate"]
+    study: Study
+    inputs: Inputs
+    protocol: str
+    tested: np.ndarray  # The cases that `validated` holds predictions for.
+    validated: dict[str, Validated]
+    descriptions: dict[str, str]  # Of the methods that were asked for; the others in `validated` are baselines.
+    primary_metric: str
+    seed: int
+
+    @property
+    def is_cross_validated(self) -> bool:
+        return len(self.validated[self.main].heads) > 1
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.study.truth.labels[self.tested]
+
+    @cached_property
+    def patients(self) -> np.ndarray:
+        return self.study.patients[self.tested]
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        return {
+            name: score_classes(self.study.truth.target, self.labels, self.patients, one.rounds, seed=self.seed)
+            for name, one in self.validated.items()
+        }
+
+    @cached_property
+    def main(self) -> str:
+        """The method that the report is about: the best of those asked for."""
+        return max(
+            self.descriptions, key=lambda name: np.nan_to_num(self.scores[name].estimates[self.primary_metric].value)
+        )

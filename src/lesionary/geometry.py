@@ -110,7 +110,7 @@ class Grid:
         """
         toward_zyx = self.directions_zyx[:, ::-1]
         order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(toward_zyx[axes, [0, 1, 2]]).sum()))
-        values = np.flip(values, [axis for target, axis in enumerate(order) if toward_zyx[axis, target] < 0])
+        values = np.flip(values, tuple(axis for goal, axis in enumerate(order) if toward_zyx[axis, goal] < 0))
         thickest = int(self.spacing_zyx.argmax())
         if self.spacing_zyx[thickest] > _THICK_SLICE_RATIO * np.median(self.spacing_zyx):
             order = [thickest, *(axis for axis in order if axis != thickest)]
@@ -122,7 +122,7 @@ def bounding_box(mask: np.ndarray) -> Box | None:
     slices = np.flatnonzero(mask.any(axis=(1, 2)))
     if not slices.size:
         return None
-    shadow = mask[slices[0] : slices[-1] + 1].any(axis=0)
+    shadow = np.asarray(mask[slices[0] : slices[-1] + 1].any(axis=0))
     spans = slices, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 

@@ -150,7 +150,7 @@ def _as_table(
 def _read_for(model: Model, cohort: Cohort, workspace: Workspace) -> dict[int, Reading]:
     """Read the images, and leave out the cases that are not of the kind that the model knows."""
     if "whole image" not in model.markers:
-        advice = f"the model needs to know where the lesion is. Give a {model.markers[0]}, in the table or with --mask or --cell."
+        advice = f"the lesion is not marked. Give a {model.markers[0]}, in the table or with --mask or --cell."
         cohort.leave_out(
             [(case, advice) for case in cohort.cases if case.source.marker == "whole image"], Reason.FAILED
         )

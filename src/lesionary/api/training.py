@@ -205,7 +205,8 @@ def _plan_or_stop(request: _Request, intake: Intake, target: ClassTarget, is_che
     counts = patients_per_stratum(patients, labels, len(target.classes))
     protocol = Protocol("no validation", [])
     if counts.min() < 2:
-        message = f"the class '{target.classes[counts.argmin()]}' has {counted(counts.min(), 'patient')}, too few to learn from."
+        rarest = target.classes[counts.argmin()]
+        message = f"the class '{rarest}' has {counted(counts.min(), 'patient')}, too few to learn from."
         cohort.problems.append(Problem(f"{message} Add patients, or merge it with another class (--map OLD=NEW)."))
     elif request.validate:
         folds, repeats = options.get("folds"), options.get("repeats")

@@ -18,7 +18,8 @@ def _option(*names: str, metavar: str | None = None, panel: str | None = None, h
 Many = list[str] | None
 CohortPath = Annotated[Path, Argument(metavar="COHORT", help="The table: CSV, TSV, XLSX or Parquet.")]
 _OUT = _option("--out", "-o", metavar="DIR", help="The output folder.")
-Out, OptionalOut = Annotated[Path, _OUT], Annotated[Path | None, _OUT]
+Out = Annotated[Path, _OUT]
+OptionalOut = Annotated[Path | None, _OUT]
 Task = Annotated[str, _option("--task", metavar="TASK", help="classify, or triage (three ordered classes).")]
 Model = Annotated[Path, _option("--model", metavar="DIR", help="The folder 'model' that train wrote.")]
 

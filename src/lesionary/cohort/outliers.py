@@ -18,7 +18,7 @@ def find_outliers(readings: Mapping[int, Reading]) -> dict[int, list[str]]:
     measures: defaultdict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     for row, reading in readings.items():
         facts = reading.facts[0]
-        unit, modality = facts.scale.unit, facts.scale.modality
+        unit, modality = str(facts.scale.unit), facts.scale.modality
         measures["lesion diameter", unit][row] = facts.equivalent_diameter
         for name, step in zip(("pixel size", "", "slice spacing"), facts.spacing_xyz, strict=False):
             if name and unit == "mm":

@@ -56,12 +56,12 @@ def survey(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int, Readin
     for case in cohort.cases:
         by_images[case.source.images, case.source.volume_index, case.source.series_uids].append(case)
     groups = list(by_images.values())
-    outcomes = executor.map(
+    outcomes: list[list[Reading | str]] = executor.map(
         partial(_read_group, cache),
         [[case.source for case in group] for group in groups],
         label="Reading images",
         batch_size=16 if is_quick_to_read(cohort, per_case_bytes=_SMALL_FILE_BYTES) else 1,
-        if_worker_dies=lambda sources: [f"it could not be read: {WORKER_DIED}"] * len(sources),
+        if_worker_dies=lambda sources: [f"it could not be read: {WORKER_DIED}" for _ in sources],
     )
     pairs = [pair for group, results in zip(groups, outcomes, strict=True) for pair in zip(group, results, strict=True)]
     cohort.leave_out([(case, outcome) for case, outcome in pairs if isinstance(outcome, str)], Reason.FAILED)

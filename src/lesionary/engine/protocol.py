@@ -100,7 +100,7 @@ def _fold_count(
         if not isinstance(asked, int) or not 2 <= asked <= len(np.unique(patients)):
             raise LesionaryError(f"--folds must be loo, site, or from 2 to the {len(np.unique(patients))} patients.")
         return asked
-    rarest = f"'{names[counts.argmin()]}' has only {counted(counts.min(), 'patient')}"
+    rarest = f"'{names[int(counts.argmin())]}' has only {counted(counts.min(), 'patient')}"
     if counts.min() < _FEWEST_PATIENTS_A_CLASS:
         advice = "Add patients, or merge it with another class (--map OLD=NEW)."
         cohort.problems.append(Problem(f"{rarest}; validation needs {_FEWEST_PATIENTS_A_CLASS}. {advice}"))

@@ -61,7 +61,7 @@ def _rim(lesion: Lesion, slices: np.ndarray, inside_median: float) -> dict[str, 
         "near surroundings": (outward > edge) & (outward <= 5),
         "far surroundings": (outward > 5) & (outward <= RIM_REACH),
     }
-    features = {}
+    features: dict[str, float] = {}
     for name, zone in zones.items():
         found = _measured(values[zone])
         statistics = [np.nan] * 6

@@ -1,5 +1,7 @@
 """Texture in the slice plane, merged over slices and directions (the IBSI's "2.5D")."""
 
+from typing import Any
+
 import numpy as np
 from scipy import ndimage
 from skimage.measure import label
@@ -70,7 +72,7 @@ def cooccurrence(levels: np.ndarray) -> list[float]:
     ]
 
 
-def _size_zones(levels: np.ndarray) -> list[float]:
+def _size_zones(levels: np.ndarray) -> list[Any]:
     sizes = np.concatenate([np.bincount(label(plane, connectivity=2).ravel())[1:] for plane in levels])
     if not sizes.size:
         return [np.nan] * len(_ZONE_NAMES)

@@ -31,7 +31,8 @@ def settle_modality(declared: Modality | None, slices: np.ndarray, *, rescaled: 
             return "CT", []
         raise CaseError(
             f"the image is declared CT, but {shown}, which cannot be Hounsfield units. If HU = value × scale + offset, "
-            "fill the columns 'hu_scale' and 'hu_offset' (0 confirms HU). For a windowed image, set 'modality' to other."
+            "fill the columns 'hu_scale' and 'hu_offset' (an offset of 0 confirms HU). For a windowed image, set "
+            "'modality' to other."
         )
     if declared:
         return declared, []
@@ -40,7 +41,8 @@ def settle_modality(declared: Modality | None, slices: np.ndarray, *, rescaled: 
     if could_be_hu:
         return "CT", ["No modality is given; the values are in the range of Hounsfield units, so it is taken as CT."]
     raise CaseError(
-        f"no modality is given and {shown}, which is not the range of CT. Enter MR, CT or other in the column 'modality'."
+        f"no modality is given and {shown}, which is not the range of CT. "
+        "Enter MR, CT or other in the column 'modality'."
     )
 
 

@@ -43,7 +43,7 @@ def outline_from_point(point_lps_mm: Sequence[float], volume: Volume) -> Outline
         )
     grid, seed = volume.grid.crop(box), tuple(index - [side.start for side in box])
     values = volume.read_slices(box[0])[:, box[1], box[2]].astype(np.float32)
-    values = ndimage.gaussian_filter(np.nan_to_num(values, nan=np.nanmin(values)), 0.5 / grid.spacing_zyx)
+    values = ndimage.gaussian_filter(np.nan_to_num(values, nan=float(np.nanmin(values))), 0.5 / grid.spacing_zyx)
     offsets = zip(np.indices(grid.shape_zyx, sparse=True), seed, grid.spacing_zyx, strict=True)
     distance_mm = np.sqrt(sum(((axis - start) * step) ** 2 for axis, start, step in offsets))
 

@@ -14,7 +14,7 @@ from lesionary.networks.export import to_onnx
 _FLEXIBLE_PX = 96  # Lesions span few voxels: more pixels cost time and add nothing.
 _LARGEST_FIXED_PX = 224
 _MOST_DEPTHS = 5
-_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+_IMAGENET: dict[str, tuple[float, ...]] = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
 class _Pooled(torch.nn.Module):

@@ -83,7 +83,7 @@ def _workbook_sheets(path: Path) -> list[Sheet]:
 
     def rows(name: str) -> Iterator[list[str]]:
         sheet = workbook[name]
-        sheet.reset_dimensions()  # type: ignore[attr-defined]  # Some programs record a wrong size.
+        sheet.reset_dimensions()  # Some programs record a wrong size.
         for number, cells in enumerate(sheet.iter_rows(), start=1):
             if any(texts := [_cell_text(cell.value, cell.number_format or "") for cell in cells]):
                 _refuse_oversize(path, rows=number)

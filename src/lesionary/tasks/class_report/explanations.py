@@ -11,6 +11,7 @@ from lesionary.tasks.study import Findings
 
 _FEATURES_DRAWN, _FEATURES_LISTED = 15, 8
 _ERRORS_SHOWN = 12
+_SOURCE_NAMES = {"size": "Size alone", "images": "All image features, size among them", "covariates": "Covariates"}
 
 
 def features_section(findings: Findings) -> list[Section]:
@@ -19,7 +20,7 @@ def features_section(findings: Findings) -> list[Section]:
     if weights.shape[1] > 1:
         cards = [
             (
-                f"Weight on {name}",
+                _SOURCE_NAMES.get(str(name), str(name)),
                 f"{each.mean():.0%}",
                 f"{each.min():.0%} to {each.max():.0%} over the folds" * (len(each) > 1),
             )
@@ -52,7 +53,7 @@ def named_features(findings: Findings) -> pd.DataFrame:
 def _feature_table(findings: Findings, importance: pd.Series) -> Table:
     truth = findings.study.truth
     medians = named_features(findings).groupby(truth.labels).median().T
-    medians.columns = [f"Median, {truth.target.classes[index]}" for index in medians.columns]
+    medians.columns = [f"Median, {truth.target.classes[index]}" for index in np.unique(truth.labels)]
     data = importance.rename("Importance").to_frame().join(medians)
     shown = data.head(_FEATURES_LISTED).map(lambda value: "–" if np.isnan(value) else f"{round(value, 2):,.6g}")
     shown["Importance"] = importance.head(_FEATURES_LISTED).map("{:.1%}".format)
@@ -81,7 +82,7 @@ def errors_section(findings: Findings, workspace: Workspace) -> list[Section]:
             findings.study.case_ids[findings.tested[case]],
             [
                 f"Label: {classes[labels[case]]}",
-                f"Called: {classes[called[case]]} ({probabilities[case, called[case]]:.0%})",
+                f"Called {classes[called[case]]}, {probabilities[case, called[case]]:.0%}",
                 f"Diameter {reading.facts[0].equivalent_diameter:.1f} {reading.facts[0].scale.unit}",
             ],
         )

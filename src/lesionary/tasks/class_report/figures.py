@@ -1,6 +1,7 @@
 """The figures of a class prediction's performance."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,6 +21,7 @@ _CASES_PER_BIN = 25
 
 def roc_figure(findings: Findings) -> Figure:
     target, rates = findings.study.truth.target, np.linspace(0, 1, 201)
+    curves: list[tuple[str, int, str, str, dict[str, Any]]]  # Method, class, legend, metric, line style.
     if len(target.classes) == 2:
         names = list(dict.fromkeys([findings.main, *findings.validated]))[:_MOST_CURVES]
         curves = [(name, 1, short(name), "auc", {"color": COLOURS[rank]}) for rank, name in enumerate(names)]

@@ -18,7 +18,7 @@ def performance_section(findings: Findings) -> Section:
     cards = [(METRIC_NAMES[name], number(estimates[name].value), interval(estimates[name])) for name in shown]
     if target.is_graded:
         miss_rate = estimates["miss_rate"]
-        cards.append((f"{last} called {first}", number(miss_rate.value, ".1%"), interval(miss_rate, ".1%")))
+        cards.append((f"Missed as {first}", number(miss_rate.value, ".1%"), interval(miss_rate, ".1%")))
 
     def percent(metric: str) -> str:
         return with_interval(estimates[metric], ".0%")
@@ -29,6 +29,8 @@ def performance_section(findings: Findings) -> Section:
         f"answer, is {percent('coverage')}"
     )
     accuracy += f", and {percent('decided_accuracy')} of those answers match the label." if target.is_graded else "."
+    if target.is_graded:
+        accuracy += f" Of the {last} lesions, {with_interval(estimates['miss_rate'], '.1%')} are called {first}."
     positive = f"The positive class is {last}. " if target.is_ordered else ""
     rows = [
         [name, f"{(findings.labels == index).sum():,}", *(percent(f"{rate}_{name}") for rate in RATES)]

@@ -1,5 +1,6 @@
 """One `map` over cases or folds."""
 
+import math
 import os
 import threading
 import time
@@ -10,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 import psutil
 from joblib.externals import loky
+from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 
 from lesionary.errors import LesionaryError
@@ -125,15 +127,18 @@ class Executor:
 
 
 def _new_pool(workers: int) -> Any:
-    return loky.ProcessPoolExecutor(workers, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ONE_THREAD)
+    return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD)
 
 
 def _apply(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
     return [function(item) for item in items]
 
 
-def _end_with_parent(parent_pid: int) -> None:
-    def watch() -> None:
+def _start_worker(parent_pid: int) -> None:
+    # loky takes a worker that has grown by 300 MB, as one does by importing torch, for leaking, and restarts it.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
+
+    def end_with_parent() -> None:
         try:
             parent = psutil.Process(parent_pid)
             while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
@@ -141,4 +146,4 @@ def _end_with_parent(parent_pid: int) -> None:
         finally:
             os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=end_with_parent, daemon=True).start()

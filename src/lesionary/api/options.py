@@ -13,6 +13,7 @@ class RunOptions(TypedDict, total=False):
     workers: int | None
     cache: Path | str | None
     quiet: bool
+    device: Literal["auto", "cpu", "cuda"]
 
 
 class TableOptions(RunOptions, total=False):
@@ -38,6 +39,8 @@ class StudyOptions(ScoringOptions, total=False):
     repeats: int | None
     settings: Mapping[str, object]
     recipe: Path | str | None
+    max_miss_rate: float | None
+    learning_curve: bool
 
 
 _LISTS = ("classes", "covariates", "subgroups", "references")
@@ -51,7 +54,7 @@ def workspace_for(options: Mapping[str, Any], allowed: Any) -> AbstractContextMa
         )
     if bare := [name for name in _LISTS if isinstance(options.get(name), str)]:
         raise TypeError(f"{listed(bare)} must be a list of names, not one string.")
-    return open_workspace(cache=options.get("cache"), workers=options.get("workers"), quiet=options.get("quiet", False))
+    return open_workspace(**{name: options[name] for name in RunOptions.__optional_keys__ if name in options})
 
 
 def recorded(options: Mapping[str, Any]) -> dict[str, object]:

@@ -84,6 +84,8 @@ class _Request:
             *self.options.get("settings", {}).items(),
         ]
         settings = {key.replace("-", "_"): value for key, value in given}
+        if self.options.get("max_miss_rate") is not None:
+            settings["max_miss_rate"] = self.options["max_miss_rate"]
         in_file = str(settings.pop("method", "auto"))
         asked = list(dict.fromkeys(self.method_names or [in_file]))
         baselines = self.task.baselines(has_covariates=bool(self.options.get("covariates")))
@@ -182,7 +184,7 @@ def _prepare(
     is_cheap = all(recipe.is_cheap for recipe in recipes.values())
 
     def make_methods() -> dict[str, Method]:
-        setting = Setting(target, tuple(intake.covariates), workspace)
+        setting = Setting(target, tuple(intake.covariates), request.seed, workspace)
         return {name: recipe.method(name, setting) for name, recipe in recipes.items()}
 
     if not is_quick_to_read(cohort, in_all_bytes=_QUICK_TO_READ_BYTES):

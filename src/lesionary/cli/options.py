@@ -40,9 +40,13 @@ Subgroups = Annotated[Many, _option("--subgroup", metavar="COLUMN", panel=_STUDY
 References = Annotated[
     Many, _option("--reference", metavar="COLUMN", panel=_STUDY, help="A reader or score to compare with.")
 ]
+LearningCurve = Annotated[bool, _option("--learning-curve", panel=_STUDY, help="Would more patients help?")]
 NoValidate = Annotated[bool, _option("--no-validate", panel=_STUDY, help="Only fit the model.")]
 
-_METHOD_HELP = "auto (the default), size, radiomics or covariates."
+_METHOD_HELP = (
+    "auto (the default), size, radiomics, covariates. For classify: mcms-2d, voxel-1d. "
+    "For triage: udm, udm-cs, udm-cs-ca, softmax, binary, regression."
+)
 Method = Annotated[str | None, _option("--method", metavar="NAME", panel=_METHOD, help=_METHOD_HELP)]
 Methods = Annotated[
     list[str], _option("--method", metavar="NAME[:SETTING=VALUE]", panel=_METHOD, help="Once for each.")
@@ -52,7 +56,14 @@ Covariates = Annotated[
 ]
 Settings = Annotated[Many, _option("--set", metavar="NAME=VALUE", panel=_METHOD, help="Such as encoder=none.")]
 Recipe = Annotated[Path | None, _option("--recipe", metavar="FILE", panel=_METHOD, help="Settings, as TOML.")]
+MaxMissRate = Annotated[
+    float | None,
+    _option("--max-miss-rate", metavar="SHARE", panel=_METHOD, help="Say unsure rather than miss more, such as 0.05."),
+]
 
+Device = Annotated[
+    str | None, _option("--device", metavar="auto|cpu|cuda", panel=_MACHINE, help="Where networks train.")
+]
 Workers = Annotated[int | None, _option("--workers", metavar="N", panel=_MACHINE, help="Default: the CPUs allotted.")]
 CacheFolder = Annotated[
     Path | None, _option("--cache", metavar="DIR", panel=_MACHINE, help="Where to keep shared work.")

@@ -9,7 +9,6 @@ from lesionary.learners.base import FitContext, Insight, Learner
 from lesionary.learners.catalogue import AnyScorer
 from lesionary.learners.examples import Examples, Inputs
 from lesionary.store.records import Array, Record, digest_of
-from lesionary.version import code_digest
 
 INNER_FOLDS = 5
 
@@ -40,15 +39,11 @@ def fit_and_score(learner: Learner, train: Examples, held_out: Inputs, context: 
         scorer = learner.fit(train, context)
         return Scored(scores=scorer.score(held_out), insight=scorer.insight)
 
-    return context.cache.remember(digest_of(_fit_key(learner, train, context), held_out.digest()), Scored, compute)
+    return context.cache.remember(digest_of(context.key_of(learner, train), held_out.digest()), Scored, compute)
 
 
 def fit(learner: Learner, train: Examples, context: FitContext) -> AnyScorer:
     def compute() -> _Fitted:
         return _Fitted.model_validate({"scorer": learner.fit(train, context)})
 
-    return context.cache.remember(_fit_key(learner, train, context), _Fitted, compute).scorer
-
-
-def _fit_key(learner: Learner, train: Examples, context: FitContext) -> str:
-    return digest_of("fit", code_digest(), learner.digest(), train.digest(), context.seed)
+    return context.cache.remember(context.key_of(learner, train), _Fitted, compute).scorer

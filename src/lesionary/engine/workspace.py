@@ -1,8 +1,10 @@
 """Where a command's work runs and is kept."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -18,14 +20,40 @@ class Workspace:
     cache: Cache
     executor: Executor
     progress: Progress
+    asked_device: str = "auto"
+
+    @cached_property
+    def device(self) -> str:
+        """Where networks train. torch is asked about a GPU only if a driver is there, since loading it is slow."""
+        if self.asked_device == "cpu" or (self.asked_device == "auto" and not shutil.which("nvidia-smi")):
+            return "cpu"
+        if self.executor.run_apart(_has_gpu):
+            return "cuda"
+        if self.asked_device == "cuda":
+            raise LesionaryError(
+                "--device cuda was given, but torch finds no GPU. Check the driver, or use --device cpu."
+            )
+        return "cpu"
+
+
+def _has_gpu() -> bool:
+    from lesionary.networks.training import has_gpu
+
+    return has_gpu()
 
 
 @contextmanager
-def open_workspace(*, cache: Path | str | None, workers: int | None, quiet: bool) -> Iterator[Workspace]:
+def open_workspace(
+    *, cache: Path | str | None = None, workers: int | None = None, quiet: bool = False, device: str = "auto"
+) -> Iterator[Workspace]:
+    if device not in ("auto", "cpu", "cuda"):
+        raise LesionaryError(
+            f"--device must be auto, cpu or cuda, not '{device}'. CUDA_VISIBLE_DEVICES picks among GPUs."
+        )
     progress, store = Progress(quiet=quiet), Cache.open(cache)
     try:
         with Executor(workers, progress) as executor, threadpool_limits(1):
-            yield Workspace(store, executor, progress)
+            yield Workspace(store, executor, progress, device)
     except OSError as error:
         where = f" {error.filename}" if error.filename else " a file"
         raise LesionaryError(

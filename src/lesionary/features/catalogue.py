@@ -6,5 +6,8 @@ from pydantic import Field
 
 from lesionary.features.embedding import Embedding
 from lesionary.features.radiomics import LogSize, Radiomics
+from lesionary.features.samples import Cube, SliceStack, VoxelPatches
 
-AnyFeaturiser = Annotated[LogSize | Radiomics | Embedding, Field(discriminator="kind")]
+AnyFeaturiser = Annotated[
+    LogSize | Radiomics | Embedding | SliceStack | VoxelPatches | Cube, Field(discriminator="kind")
+]

@@ -11,7 +11,8 @@ from lesionary.features.base import Features, Featuriser
 from lesionary.images.intensity import WINDOW, to_unit_range
 from lesionary.images.lesion import Lesion
 from lesionary.inference.onnx_network import OnnxNetwork
-from lesionary.sampling.slices import cut_square, slices_by_volume
+from lesionary.sampling.crops import cut_crop
+from lesionary.sampling.slices import slices_by_volume
 from lesionary.store.cache import Cache
 
 _DENSE_WINDOW_HU = (-160.0, 840.0)  # Soft tissue to calcium, which the wide window hardly tells apart.
@@ -43,7 +44,7 @@ def _picture(lesion: Lesion, index: int, side_px: int) -> np.ndarray:
     """Three channels: the slice, the slice in a window for dense tissue (CT), and the lesion alone."""
     side = 1.5 * lesion.extent_zyx[1:].max() + 4
     values, mask = (
-        cut_square(volume[index], lesion.spacing_zyx[1:], lesion.centre_zyx[1:], side, side_px)
+        cut_crop(volume[index], lesion.spacing_zyx[1:], lesion.centre_zyx[1:], side, side_px)
         for volume in (lesion.filled, lesion.mask)
     )
     wide = to_unit_range(values, WINDOW[lesion.modality])

@@ -3,23 +3,35 @@
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field
 
 from lesionary.features.catalogue import AnyFeaturiser
+from lesionary.images.lesion import Lesion
 from lesionary.learners.examples import Examples, Inputs
+from lesionary.learners.reasons import Reason
+from lesionary.networks.schedule import TrainingCurve
 from lesionary.store.cache import Cache
-from lesionary.store.records import Record
+from lesionary.store.records import Record, digest_of
+from lesionary.version import code_digest
 
 
 @dataclass(frozen=True)
 class FitContext:
     seed: int
     cache: Cache
+    device: str = "cpu"
+
+    def key_of(self, learner: "Learner", train: Examples) -> str:
+        """Names one fit in the cache."""
+        return digest_of("fit", code_digest(), learner.digest(), train.digest(), self.seed, self.device)
 
 
 class Insight(Record):
-    """What a fit can tell the report about itself."""
+    """What a fit can tell about itself."""
 
-    importance: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
+    importance: dict[str, float] = Field(default_factory=dict)
+    curve: TrainingCurve | None = None
+    thresholds: dict[str, tuple[float, float]] = Field(default_factory=dict)  # Those that a network learnt.
 
 
 class Reader(Record):
@@ -35,7 +47,11 @@ class Scorer(Reader):
     insight: Insight = Insight()
 
     def score(self, inputs: Inputs) -> np.ndarray:
-        """Return (case, encoded column); higher means likelier."""
+        """Return (case, column), in the form that the method's head reads."""
+        raise NotImplementedError
+
+    def explain(self, inputs: Inputs, views: list[Lesion], toward: int) -> Reason:
+        """Say why the one case in `inputs` got its score in column `toward`."""
         raise NotImplementedError
 
 

@@ -5,6 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from lesionary.learners.forest import ForestScorer
+from lesionary.learners.graded import GradedScorer
 from lesionary.learners.ridge import RidgeScorer
+from lesionary.learners.voting import SliceScorer, VoxelScorer
 
-AnyScorer = Annotated[RidgeScorer | ForestScorer, Field(discriminator="kind")]
+AnyScorer = Annotated[
+    RidgeScorer | ForestScorer | SliceScorer | VoxelScorer | GradedScorer, Field(discriminator="kind")
+]

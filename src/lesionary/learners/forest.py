@@ -1,13 +1,16 @@
 """Extremely randomised trees, kept as plain arrays so that a saved model needs no scikit-learn."""
 
+from collections.abc import Callable
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
+from lesionary.images.lesion import Lesion
 from lesionary.learners.base import FitContext, Insight, Learner, Scorer
 from lesionary.learners.design import Design
 from lesionary.learners.examples import Examples, Inputs
+from lesionary.learners.reasons import Pushes, pushes_of
 from lesionary.store.records import Array
 
 _LEAF_CASES = 3
@@ -37,13 +40,26 @@ class ForestScorer(Scorer):
         matrix = self.design.matrix(self, inputs).astype(np.float32)
         return np.concatenate([self._walk(part) for part in np.array_split(matrix, 1 + len(matrix) // _CASES_AT_ONCE)])
 
-    def _walk(self, matrix: np.ndarray) -> np.ndarray:
+    def explain(self, inputs: Inputs, views: list[Lesion], toward: int) -> Pushes:
+        """Each step down a tree changes the score, and the feature that it split on gets the credit."""
+        matrix = self.design.matrix(self, inputs).astype(np.float32)
+        parts = np.zeros(matrix.shape[1])
+
+        def credit(parents: np.ndarray, children: np.ndarray) -> None:
+            np.add.at(parts, self.features[parents], self.values[children, toward] - self.values[parents, toward])
+
+        self._walk(matrix, credit)
+        return pushes_of(self.design.names(self, inputs), parts / len(self.roots))
+
+    def _walk(self, matrix: np.ndarray, on_step: Callable[[np.ndarray, np.ndarray], None] | None = None) -> np.ndarray:
         nodes = np.tile(self.roots, len(matrix))
         walking = np.arange(len(nodes))
         while (walking := walking[self.features[nodes[walking]] >= 0]).size:
             at = nodes[walking]
             is_above = matrix[walking // len(self.roots), self.features[at]] > self.thresholds[at]
             nodes[walking] = self.children[at, is_above.astype(int)]
+            if on_step:
+                on_step(at, nodes[walking])
         return self.values[nodes].reshape(len(matrix), len(self.roots), -1).mean(axis=1, dtype=float)
 
 

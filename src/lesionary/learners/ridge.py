@@ -4,9 +4,11 @@ from typing import Literal
 
 import numpy as np
 
+from lesionary.images.lesion import Lesion
 from lesionary.learners.base import FitContext, Learner, Scorer
 from lesionary.learners.design import Design, Scaling
 from lesionary.learners.examples import Examples, Inputs
+from lesionary.learners.reasons import Pushes, pushes_of
 from lesionary.store.records import Array
 
 _PENALTIES = np.logspace(-2.5, 1.5, 9)  # For rows of unit length.
@@ -26,6 +28,20 @@ class RidgeScorer(Scorer):
     def score(self, inputs: Inputs) -> np.ndarray:
         basis = _basis(self.design.matrix(self, inputs), self.scaling, self.frequencies)
         return (basis - self.centres) @ self.coefficients
+
+    def explain(self, inputs: Inputs, views: list[Lesion], toward: int) -> Pushes:
+        matrix, coefficients = self.design.matrix(self, inputs), self.coefficients[:, toward]
+        if self.scaling is None or self.frequencies is None:
+            parts = (_basis(matrix, self.scaling, None)[0] - self.centres) * coefficients
+        else:
+            # Integrated gradients from the average lesion, which for sines and cosines have a closed form.
+            scaled = self.scaling.apply(matrix)[0]
+            phases, (of_cosines, of_sines) = scaled @ self.frequencies, np.split(coefficients, 2)
+            slopes = of_sines * np.sinc(phases / np.pi) - of_cosines * np.sin(phases / 2) * np.sinc(
+                phases / (2 * np.pi)
+            )
+            parts = scaled * (self.frequencies @ slopes) / np.sqrt(len(phases))
+        return pushes_of(self.design.names(self, inputs) or ["encoder"] * len(parts), parts)
 
 
 class Ridge(Learner):

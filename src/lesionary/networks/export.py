@@ -1,20 +1,46 @@
 """From torch to ONNX, which predicts without torch and outlives library versions."""
 
+import copy
 import logging
 import warnings
 
+import numpy as np
 import torch
+
+_traced: dict[str, torch.onnx.ONNXProgram] = {}
 
 
 def to_onnx(network: torch.nn.Module, example: torch.Tensor) -> bytes:
     """Export for inputs shaped like `example`, with any batch size."""
+    return _serialised(_trace(network, example, optimize=True))
+
+
+def refill_onnx(network: torch.nn.Module, example: np.ndarray, architecture: str) -> bytes:
+    """As `to_onnx`, but trace each `architecture` once: tracing takes longer than training a small fold."""
+    key = f"{architecture}{tuple(example.shape)}"
+    if key not in _traced:
+        _traced.clear()
+        _traced[key] = _trace(
+            copy.deepcopy(network), torch.from_numpy(example), optimize=False
+        )  # Optimising would merge the weights.
+    with warnings.catch_warnings(action="ignore"):  # About counters, which prediction does not use.
+        _traced[key].apply_weights({name: tensor.cpu() for name, tensor in network.state_dict().items()})
+    return _serialised(_traced[key])
+
+
+def _trace(network: torch.nn.Module, example: torch.Tensor, *, optimize: bool) -> torch.onnx.ONNXProgram:
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
+    any_batch = ({0: torch.export.Dim.DYNAMIC},)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            network.cpu().eval(), (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), verbose=False
+            network.cpu().eval(), (example,), dynamic_shapes=any_batch, optimize=optimize, verbose=False
         )
     assert program is not None
+    return program
+
+
+def _serialised(program: torch.onnx.ONNXProgram) -> bytes:
     model = program.model_proto
     for part in (model.graph, *model.graph.node, *model.graph.value_info, *model.graph.input, *model.graph.output):
         part.ClearField("metadata_props")  # Stack traces, with this machine's paths and the user's name.

@@ -12,7 +12,7 @@ from lesionary.cohort.survey import Reading
 from lesionary.engine.workspace import Workspace
 from lesionary.images.intensity import SOFT_TISSUE_WINDOW_HU, WINDOW, to_unit_range
 from lesionary.images.lesion import Lesion
-from lesionary.sampling.slices import cut_square
+from lesionary.sampling.crops import cut_crop
 from lesionary.store.cache import Cache
 
 SIDE_PX = 160
@@ -34,7 +34,7 @@ def shown_side(lesion: Lesion) -> float:
 
 
 def shown_square(lesion: Lesion, plane: np.ndarray) -> np.ndarray:
-    return cut_square(plane, lesion.spacing_zyx[1:], lesion.centre_zyx[1:], shown_side(lesion), SIDE_PX)
+    return cut_crop(plane, lesion.spacing_zyx[1:], lesion.centre_zyx[1:], shown_side(lesion), SIDE_PX)
 
 
 def outlined(lesion: Lesion, index: int) -> np.ndarray:

@@ -13,7 +13,8 @@ from lesionary.inference.weights import DEFAULT_ENCODER
 from lesionary.learners.base import Learner
 from lesionary.learners.forest import Forest
 from lesionary.learners.ridge import Ridge
-from lesionary.targets.head import HeadPlan, Source
+from lesionary.targets.head import Source
+from lesionary.tasks.class_recipe import ClassRecipe, UnsureSettings, UnsureVariant
 from lesionary.tasks.recipe import Recipe, Setting
 
 # Log odds against relying on a source instead of size. Hundreds of image features fit noise far more easily than a
@@ -32,48 +33,47 @@ _CALIBRATION_TEXT = (
 )
 
 
-class ClassRecipe(Recipe):
-    """The settings that every method for classes has."""
-
+class _FeatureRecipe(ClassRecipe, UnsureSettings):
     preset: Literal["small", "full"] = "small"
-    threshold: float | None = Field(None, gt=0, lt=1)
+    rule: Literal["balanced"] | UnsureVariant = "balanced"
 
-    def _method(self, name: str, setting: Setting, text: str, sources: dict[Source, list[Learner]]) -> Method:
-        target = setting.target
-        if self.threshold is not None and (len(target.classes) != 2 or not target.is_ordered):
-            raise LesionaryError(
-                "'threshold' needs two classes in a known order. Give it with --classes NEGATIVE,POSITIVE."
-            )
-        return Method(
-            name=name,
-            description=f"{text}\n{_CALIBRATION_TEXT}",
-            settings=self.model_dump(mode="json", exclude={"weights"}),  # A shared model must not show local paths.
-            learners=tuple(learner for learners in sources.values() for learner in learners),
-            head=HeadPlan({source: len(learners) for source, learners in sources.items()}, self.threshold),
+    def _blend(self, name: str, setting: Setting, text: str, sources: dict[Source, list[Learner]]) -> Method:
+        lines = [text, _CALIBRATION_TEXT]
+        if self.rule != "balanced":
+            if not setting.target.is_graded:
+                raise LesionaryError(f"The rule '{self.rule}' is for three ordered classes. Use --task triage.")
+            lines.append(self.offsets_text(self.rule))
+        return self._method(
+            name,
+            setting.target,
+            lines,
+            [learner for learners in sources.values() for learner in learners],
+            {source: len(learners) for source, learners in sources.items()},
+            "balanced" if self.rule == "balanced" else self.offsets(self.rule),
         )
 
 
-class SizeRecipe(ClassRecipe):
+class SizeRecipe(_FeatureRecipe):
     def method(self, name: str, setting: Setting) -> Method:
         text = "The size model was linear in the logarithm of the lesion's equivalent diameter."
-        return self._method(name, setting, text, {Source("size"): [_SIZE]})
+        return self._blend(name, setting, text, {Source("size"): [_SIZE]})
 
 
-class CovariatesRecipe(ClassRecipe):
+class CovariatesRecipe(_FeatureRecipe):
     def method(self, name: str, setting: Setting) -> Method:
         if not setting.covariates:
             raise LesionaryError("The method 'covariates' needs at least one --covariate.")
         text = f"The covariates model was a ridge regression on {listed(setting.covariates)}."
-        return self._method(name, setting, text, {Source("covariates"): [Ridge(covariates=setting.covariates)]})
+        return self._blend(name, setting, text, {Source("covariates"): [Ridge(covariates=setting.covariates)]})
 
 
-class RadiomicsRecipe(ClassRecipe):
+class RadiomicsRecipe(_FeatureRecipe):
     trees: int | None = Field(None, ge=1, le=10_000)
 
     def method(self, name: str, setting: Setting) -> Method:
         forest = self._forest(())
         text = f"The radiomics model was {forest.trees} extremely randomised trees on {_RADIOMICS_TEXT}."
-        return self._method(name, setting, text, {Source("radiomics"): [forest]})
+        return self._blend(name, setting, text, {Source("radiomics"): [forest]})
 
     def _forest(self, covariates: tuple[str, ...]) -> Forest:
         return Forest(featurisers=(Radiomics(),), covariates=covariates, trees=self.trees or _TREES[self.preset])
@@ -109,4 +109,12 @@ class AutoRecipe(RadiomicsRecipe):
                 "took the training median"
             )
         text += ", by Bayesian averaging over the blend's weights with a prior that favours size alone."
-        return self._method(name, setting, text, sources)
+        return self._blend(name, setting, text, sources)
+
+
+FEATURE_RECIPES: dict[str, Recipe] = {
+    "auto": AutoRecipe(),
+    "size": SizeRecipe(),
+    "radiomics": RadiomicsRecipe(),
+    "covariates": CovariatesRecipe(),
+}

@@ -21,6 +21,7 @@ class Setting:
 
     target: ClassTarget
     covariates: tuple[str, ...]
+    seed: int
     workspace: Workspace
 
 
@@ -29,6 +30,11 @@ class Recipe(Record):
 
     def method(self, name: str, setting: Setting) -> Method:
         raise NotImplementedError
+
+    @classmethod
+    def setting_names(cls) -> set[str]:
+        """Those that users may change. A field with no default is what the method's name stands for."""
+        return {name for name, field in cls.model_fields.items() if not field.is_required()}
 
 
 def read_recipe_file(path: Path) -> dict[str, object]:
@@ -39,7 +45,7 @@ def read_recipe_file(path: Path) -> dict[str, object]:
 
 
 def choose_recipes(
-    names: Sequence[str], settings: Mapping[str, object], available: Mapping[str, type[Recipe]]
+    names: Sequence[str], settings: Mapping[str, object], available: Mapping[str, Recipe]
 ) -> dict[str, Recipe]:
     """`settings` go to every recipe that has them. A name such as `auto:encoder=none` adds settings of its own."""
     recipes = {}
@@ -47,22 +53,24 @@ def choose_recipes(
         base, *pairs = (part.strip() for part in name.split(":"))
         if base not in available:
             raise LesionaryError(f"There is no method '{base}' for this task. Choose from: {listed(available)}.")
-        kind = available[base]
+        recipe = available[base]
         own = {key.replace("-", "_"): value for key, _, value in (pair.partition("=") for pair in pairs)}
-        _refuse_unknown(own, [kind], base)
+        _refuse_unknown(own, [recipe], base)
+        shared = {key: value for key, value in settings.items() if key in recipe.setting_names()}
         try:
-            recipes[name] = kind.model_validate(
-                {key: settings[key] for key in settings if key in kind.model_fields} | own
-            )
+            recipes[name] = recipe.model_validate(dict(recipe) | shared | own)
         except ValidationError as error:
-            faults = [f"{fault['loc'][0]}={fault['input']}: {fault['msg']}" for fault in error.errors()]
+            faults = [
+                f"{fault['loc'][0]}={fault['input']}: {fault['msg']}" if fault["loc"] else fault["msg"]
+                for fault in error.errors()
+            ]
             raise LesionaryError(f"Bad setting for {base}. {'; '.join(faults)}.") from None
-    _refuse_unknown(settings, [type(recipe) for recipe in recipes.values()], listed(names))
+    _refuse_unknown(settings, list(recipes.values()), listed(names))
     return recipes
 
 
-def _refuse_unknown(settings: Mapping[str, object], kinds: Sequence[type[Recipe]], owner: str) -> None:
-    known = sorted({key for kind in kinds for key in kind.model_fields})
+def _refuse_unknown(settings: Mapping[str, object], recipes: Sequence[Recipe], owner: str) -> None:
+    known = sorted({key for recipe in recipes for key in recipe.setting_names()})
     if unknown := [key for key in settings if key not in known]:
         raise LesionaryError(
             f"There is no setting {listed(map(repr, unknown))} for {owner}. Settings: {listed(known, 60)}."

@@ -7,15 +7,9 @@ from lesionary.cohort.cases import Cohort
 from lesionary.cohort.labels import Labels
 from lesionary.errors import LesionaryError, Problem, listed
 from lesionary.targets.classes import ClassTarget
-from lesionary.tasks.feature_recipes import AutoRecipe, CovariatesRecipe, RadiomicsRecipe, SizeRecipe
+from lesionary.tasks.feature_recipes import FEATURE_RECIPES
+from lesionary.tasks.network_recipes import DENSENET_RECIPES, VOTING_RECIPES
 from lesionary.tasks.recipe import Recipe
-
-_FEATURE_RECIPES: dict[str, type[Recipe]] = {
-    "auto": AutoRecipe,
-    "size": SizeRecipe,
-    "radiomics": RadiomicsRecipe,
-    "covariates": CovariatesRecipe,
-}
 
 
 @dataclass(frozen=True)
@@ -23,7 +17,7 @@ class Task:
     name: str
     title: str
     primary_metric: str
-    recipes: Mapping[str, type[Recipe]]
+    recipes: Mapping[str, Recipe]
     is_graded: bool = False
 
     def baselines(self, *, has_covariates: bool) -> list[str]:
@@ -53,8 +47,8 @@ class Task:
 TASKS = {
     task.name: task
     for task in (
-        Task("classify", "Lesion classification", "auc", _FEATURE_RECIPES),
-        Task("triage", "Lesion triage", "macro_f1", _FEATURE_RECIPES, is_graded=True),
+        Task("classify", "Lesion classification", "auc", FEATURE_RECIPES | VOTING_RECIPES),
+        Task("triage", "Lesion triage", "macro_f1", FEATURE_RECIPES | DENSENET_RECIPES, is_graded=True),
     )
 }
 

@@ -1,0 +1,90 @@
+"""What the learners that train a network share."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lesionary.cohort.folds import assign_folds, patients_per_stratum
+from lesionary.inference.onnx_network import OnnxNetwork
+from lesionary.learners.base import FitContext, Insight, Learner, Scorer
+from lesionary.learners.examples import Examples
+from lesionary.networks.schedule import Schedule
+from lesionary.store.records import Array, digest_of
+
+if TYPE_CHECKING:
+    from lesionary.networks.training import Trainable
+
+_VALIDATION_FOLDS = 5
+_FEWEST_PATIENTS_TO_SPARE = 10  # In the rarest class. With fewer, one or two patients would choose the epoch.
+
+
+class NetworkScorer(Scorer):
+    onnx: Array  # The file's bytes.
+
+    @property
+    def network(self) -> OnnxNetwork:
+        return _loaded(self.onnx.tobytes())
+
+
+@lru_cache(maxsize=1)
+def _loaded(content: bytes) -> OnnxNetwork:
+    return OnnxNetwork(content)
+
+
+class NetworkLearner(Learner):
+    is_small: bool
+    schedule: Schedule
+    stops_early: bool
+    weighs_classes: bool
+    augments: bool
+
+    def _train(
+        self,
+        build: Callable[[], "Trainable"],
+        samples_at: Callable[[np.ndarray, np.ndarray, np.random.Generator | None], np.ndarray],
+        samples_per_case: int,
+        examples: Examples,
+        context: FitContext,
+    ) -> tuple["Trainable", np.ndarray, Insight]:
+        """Return the network, its ONNX bytes and its curve. `samples_at(cases, positions, rng)` makes a batch."""
+        from lesionary.networks.export import refill_onnx
+        from lesionary.networks.training import Batch, Lesson, train_network
+
+        labels = examples.truth.labels
+        is_spared = np.zeros(len(labels), bool)
+        patient_counts = patients_per_stratum(examples.patients, labels)
+        if self.stops_early and patient_counts[patient_counts > 0].min() >= _FEWEST_PATIENTS_TO_SPARE:
+            is_spared = (
+                assign_folds(examples.patients, labels, _VALIDATION_FOLDS, np.random.default_rng(context.seed)) == 0
+            )
+        weights = (
+            class_weights(labels[~is_spared], labels.max() + 1) if self.weighs_classes else np.ones(labels.max() + 1)
+        )
+
+        def batch(samples: np.ndarray, rng: np.random.Generator | None) -> Batch:
+            cases, positions = np.divmod(samples, samples_per_case)
+            inputs = samples_at(cases, positions, rng if self.augments else None).astype(np.float32, copy=False)
+            return inputs, labels[cases].astype(np.int64), weights[labels[cases]].astype(np.float32)
+
+        is_validation = is_spared.repeat(samples_per_case)
+        lesson = Lesson(batch, np.flatnonzero(~is_validation), np.flatnonzero(is_validation))
+        key = digest_of("checkpoint", context.key_of(self, examples))
+        network, curve = train_network(
+            build, lesson, self.schedule, seed=context.seed, device=context.device, cache=context.cache, key=key
+        )
+        onnx = refill_onnx(
+            network, batch(np.zeros(2, int), None)[0], f"{self.digest()}{examples.truth.target.digest()}"
+        )
+        return network, np.frombuffer(onnx, np.uint8), Insight(curve=curve)
+
+    def _seconds(self, sample_count: int, small_step_s: float, full_step_s: float) -> float:
+        epochs, steps = self.schedule.epochs_and_steps(round(0.8 * sample_count) or 1)
+        return 1 + epochs * steps * (small_step_s if self.is_small else full_step_s)
+
+
+def class_weights(labels: np.ndarray, class_count: int) -> np.ndarray:
+    """w(c) = N / (K·N_c), which gives every class the same total weight."""
+    counts = np.bincount(labels, minlength=class_count)
+    return len(labels) / (np.count_nonzero(counts) * np.maximum(counts, 1))

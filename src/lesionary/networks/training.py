@@ -1,0 +1,156 @@
+"""The one training loop."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from lesionary.errors import LesionaryError
+from lesionary.networks.schedule import Schedule, TrainingCurve
+from lesionary.store.cache import Cache
+
+Batch = tuple[np.ndarray, ...]
+Tensors = dict[str, torch.Tensor]
+
+_MOST_VALIDATION_BATCHES = 40
+
+
+class Trainable(torch.nn.Module):
+    """A network with its loss."""
+
+    def loss(self, *batch: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """`batch(samples, rng)` gives the arguments of the loss: augmented by `rng`, or plain if that is None."""
+
+    batch: Callable[[np.ndarray, np.random.Generator | None], Batch]
+    training_samples: np.ndarray
+    validation_samples: np.ndarray  # Of other patients. If empty, the last epoch is kept.
+
+
+def has_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
+def train_network(
+    build: Callable[[], Trainable],
+    lesson: Lesson,
+    schedule: Schedule,
+    *,
+    seed: int,
+    device: str,
+    cache: Cache,
+    key: str,
+) -> tuple[Trainable, TrainingCurve]:
+    """Return the network as it was at its least validation loss.
+
+    Every epoch leaves a checkpoint under `key` and draws its randomness from the seed and its own number alone, so a
+    killed run that resumes ends exactly as an uninterrupted one.
+    """
+    with _own_torch_state(seed):
+        network = build().to(device)
+        decayed = [parameter for parameter in network.parameters() if parameter.ndim > 1]  # Not biases or thresholds.
+        others = [parameter for parameter in network.parameters() if parameter.ndim <= 1]
+        groups: list[dict[str, Any]] = [{"params": decayed, "weight_decay": schedule.weight_decay}, {"params": others}]
+        optimiser = torch.optim.Adam(groups, fused=True)
+        scaler = torch.amp.GradScaler(enabled=device != "cpu")
+        curve, best = _resume(cache.read(key), network, optimiser)
+
+        def loss_of(batch: Batch) -> torch.Tensor:
+            with torch.autocast("cuda", enabled=device != "cpu"):
+                return network.loss(*(torch.from_numpy(part).to(device) for part in batch))
+
+        epochs, steps = schedule.epochs_and_steps(len(lesson.training_samples))
+        for epoch in range(len(curve.training_loss), epochs):
+            if epoch - curve.kept_epoch >= schedule.patience_epochs:
+                break
+            rng = np.random.default_rng([seed, epoch])
+            torch.manual_seed(int(rng.integers(2**31)))
+            network.train()
+            losses = []
+            for step, samples in enumerate(
+                np.resize(rng.permutation(lesson.training_samples), (steps, schedule.batch_size))
+            ):
+                for group in optimiser.param_groups:
+                    group["lr"] = schedule.rate_at((epoch * steps + step + 0.5) / (epochs * steps))
+                optimiser.zero_grad()
+                loss = loss_of(lesson.batch(samples, rng))
+                scaler.scale(loss).backward()
+                scaler.step(optimiser)
+                scaler.update()
+                losses.append(loss.detach())
+            if not math.isfinite(training_loss := torch.stack(losses).mean().item()):
+                raise LesionaryError("Training diverged. Try a lower rate, as in --set learning_rate=0.0003.")
+
+            network.eval()
+            validation_loss = (*curve.validation_loss, *_validation_loss(lesson, schedule, loss_of, seed))
+            is_best = not validation_loss or validation_loss[-1] <= min(validation_loss)
+            if is_best:
+                best = {name: tensor.detach().clone() for name, tensor in network.state_dict().items()}
+            curve = TrainingCurve(
+                training_loss=(*curve.training_loss, training_loss),
+                validation_loss=validation_loss,
+                kept_epoch=epoch + 1 if is_best else curve.kept_epoch,
+            )
+            cache.write(key, _checkpoint(network, optimiser, best, curve))
+        network.load_state_dict(best)
+    return network.cpu().eval(), curve
+
+
+def _validation_loss(
+    lesson: Lesson, schedule: Schedule, loss_of: Callable[[Batch], torch.Tensor], seed: int
+) -> list[float]:
+    samples = np.random.default_rng(seed).permutation(lesson.validation_samples)
+    samples = samples[: _MOST_VALIDATION_BATCHES * schedule.batch_size]
+    if not samples.size:
+        return []
+    with torch.no_grad():
+        batches = np.array_split(samples, math.ceil(len(samples) / schedule.batch_size))
+        return [sum(len(batch) * loss_of(lesson.batch(batch, None)).item() for batch in batches) / len(samples)]
+
+
+@contextmanager
+def _own_torch_state(seed: int) -> Iterator[None]:
+    """One thread, so that the number of workers changes nothing; a notebook gets its threads and seed back."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _checkpoint(network: Trainable, optimiser: torch.optim.Optimizer, best: Tensors, curve: TrainingCurve) -> bytes:
+    parts = {"now": network.state_dict(), "best": best, **optimiser.state_dict()["state"]}
+    tensors = {f"{part}/{name}": tensor.cpu().contiguous() for part in parts for name, tensor in parts[part].items()}
+    tensors["curve/json"] = torch.tensor(list(curve.model_dump_json().encode()), dtype=torch.uint8)
+    return safetensors.torch.save(tensors)
+
+
+def _resume(
+    checkpoint: bytes | None, network: Trainable, optimiser: torch.optim.Optimizer
+) -> tuple[TrainingCurve, Tensors]:
+    if checkpoint is None:
+        return TrainingCurve(), {}
+    parts: dict[str, Tensors] = {}
+    for path, tensor in safetensors.torch.load(checkpoint).items():
+        part, name = path.split("/")
+        parts.setdefault(part, {})[name] = tensor
+    network.load_state_dict(parts["now"])
+    moments = {int(part): state for part, state in parts.items() if part.isdecimal()}
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    # The fused optimiser walks a parameter and its moments in memory order, so they must be laid out alike.
+    for parameter, state in optimiser.state.items():
+        state.update({name: torch.empty_like(parameter).copy_(state[name]) for name in ("exp_avg", "exp_avg_sq")})
+    return TrainingCurve.model_validate(json.loads(bytes(parts["curve"]["json"].tolist()))), parts["best"]

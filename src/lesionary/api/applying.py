@@ -22,11 +22,13 @@ from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, Problem, counted, listed
 from lesionary.images.formats import is_image
 from lesionary.report.page import write_report
+from lesionary.store.files import safe_file_name
 from lesionary.store.run_folder import claim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tables.writing import csv_text
 from lesionary.targets.scoring import Round
 from lesionary.tasks.class_report.predictions import prediction_report
+from lesionary.tasks.class_report.reasons import why_pictures
 from lesionary.tasks.study import Findings
 from lesionary.tasks.task import task_named
 
@@ -66,7 +68,8 @@ def predict(
                 return finished_before(folder, workspace)
             say_notes(cohort, workspace)
             values = {name: variable.values(cohort.cases) for name, variable in covariates.items()}
-            answers = saved.predictor.predict(featurise(saved.predictor.featurisers, readings, values, workspace))
+            measured = featurise(saved.predictor.featurisers, readings, values, workspace)
+            answers = saved.predictor.predict(measured)
             columns = {
                 "case_id": [case.case_id for case in cohort.cases],
                 "patient_id": [case.patient_id for case in cohort.cases],
@@ -75,7 +78,10 @@ def predict(
                 "note": [" ".join([*_marker_note(saved, reading), *notes_of(reading)]) for reading in readings],
             }
             folder.write("predictions.csv", csv_text(pd.DataFrame(columns)))
-            report = prediction_report(saved, cohort, readings, answers, saved.caveat, workspace)
+            why = why_pictures(saved.predictor, readings, measured, answers, workspace)
+            for case, (jpeg, _) in zip(cohort.cases, why, strict=True):
+                folder.write(f"pictures/{safe_file_name(case.case_id)}.jpg", jpeg)
+            report = prediction_report(saved, cohort, why, answers)
             write_report(report, folder)
             return finish(folder, cohort, report.verdict)
 

@@ -32,6 +32,9 @@ class Intake:
     def label_indices(self) -> np.ndarray:
         return np.array([self.labels.index_of_row[case.row] for case in self.cohort.cases], int)
 
+    def patients(self) -> np.ndarray:
+        return np.array([case.patient_id for case in self.cohort.cases])
+
     def study(self, target: ClassTarget, readings: Mapping[int, Reading]) -> Study:
         cases = self.cohort.cases
         ratings = np.array([self.labels.mean_rating_of_row.get(case.row, np.nan) for case in cases])

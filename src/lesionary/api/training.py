@@ -1,40 +1,31 @@
 """`train` and `compare`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Unpack
-
-import numpy as np
+from typing import Unpack
 
 from lesionary.api.finishing import finish, finished_before, say_notes
-from lesionary.api.intake import Intake, input_hashes, take_in
+from lesionary.api.intake import input_hashes
 from lesionary.api.options import StudyOptions, recorded, workspace_for
+from lesionary.api.planning import Plan, Request, plan_study
 from lesionary.api.results import Run
-from lesionary.cohort.consistency import check_images
-from lesionary.cohort.folds import patients_per_stratum
-from lesionary.cohort.reading import read_cohort
-from lesionary.cohort.survey import is_quick_to_read, survey
 from lesionary.engine.featurise import featurise
-from lesionary.engine.method import Method, Predictor
+from lesionary.engine.learning_curve import learning_curve, thinned_splits
+from lesionary.engine.method import Predictor
 from lesionary.engine.model import Model, Seen
-from lesionary.engine.protocol import Protocol, plan_protocol
 from lesionary.engine.validation import estimate_seconds, validate_and_fit
 from lesionary.engine.workspace import Workspace
-from lesionary.errors import LesionaryError, Problem, counted
+from lesionary.errors import LesionaryError, counted
 from lesionary.learners.examples import Examples
 from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Report, Verdict
 from lesionary.report.page import write_report
-from lesionary.store.run_folder import claim_folder
+from lesionary.store.run_folder import RunFolder, claim_folder
 from lesionary.tables.reading import TableSource
-from lesionary.targets.classes import ClassTarget
+from lesionary.tasks.class_report.outputs import plain_estimates, write_findings
 from lesionary.tasks.class_report.predictions import model_summary
-from lesionary.tasks.recipe import Recipe, Setting, choose_recipes, read_recipe_file
-from lesionary.tasks.study import Findings, Study
-from lesionary.tasks.task import Task, task_named
-
-_QUICK_TO_READ_BYTES = 500_000_000
+from lesionary.tasks.study import Findings
+from lesionary.tasks.task import task_named
 
 
 def train(
@@ -51,7 +42,7 @@ def train(
 
     `caveat` is shown at the top of the report, and of every report on this model's predictions.
     """
-    return _run(_Request("train", task_named(task), [method] if method else [], validate, caveat, options), cohort, out)
+    return _run(Request("train", task_named(task), [method] if method else [], validate, caveat, options), cohort, out)
 
 
 def compare(
@@ -60,177 +51,98 @@ def compare(
     """Cross-validate several methods on the same folds and report their paired differences. No model is saved."""
     if isinstance(methods, str) or not methods:
         raise LesionaryError("compare needs a list of methods, as in --method auto --method radiomics.")
-    return _run(_Request("compare", task_named(task), list(methods), True, "", options), cohort, out)
+    return _run(Request("compare", task_named(task), list(methods), True, "", options), cohort, out)
 
 
-@dataclass(frozen=True)
-class _Request:
-    command: Literal["train", "compare"]
-    task: Task
-    method_names: list[str]
-    validate: bool
-    caveat: str
-    options: StudyOptions
-
-    @property
-    def seed(self) -> int:
-        return self.options.get("seed", 0)
-
-    def recipes(self) -> tuple[list[str], dict[str, Recipe]]:
-        """The names that were asked for, and their recipes followed by the baselines'."""
-        recipe_file = self.options.get("recipe")
-        given = [
-            *(read_recipe_file(Path(recipe_file)) if recipe_file else {}).items(),
-            *self.options.get("settings", {}).items(),
-        ]
-        settings = {key.replace("-", "_"): value for key, value in given}
-        if self.options.get("max_miss_rate") is not None:
-            settings["max_miss_rate"] = self.options["max_miss_rate"]
-        in_file = str(settings.pop("method", "auto"))
-        asked = list(dict.fromkeys(self.method_names or [in_file]))
-        baselines = self.task.baselines(has_covariates=bool(self.options.get("covariates")))
-        return asked, choose_recipes(list(dict.fromkeys([*asked, *baselines])), settings, self.task.recipes)
-
-
-def _run(request: _Request, source: TableSource, out: Path | str) -> Run:
-    if request.seed < 0:
-        raise LesionaryError("--seed must be 0 or more.")
+def _run(request: Request, source: TableSource, out: Path | str) -> Run:
     with workspace_for(request.options, StudyOptions) as workspace:
-        asked, recipes = request.recipes()
-        study, protocol, methods = _prepare(request, source, recipes, workspace)
-        settings = {"task": request.task.name, "methods": asked, "validate": request.validate, "seed": request.seed}
-        settings |= recorded(request.options) | {"recipes": {name: method.settings for name, method in methods.items()}}
-        inputs = input_hashes(study.cohort, study.readings)
-        inputs["networks"] = sorted(
-            {sha for one in methods.values() for each in one.featurisers for sha in each.network_hashes}
-        )
+        plan = plan_study(request, source, workspace)
+        settings = {
+            "task": request.task.name,
+            "methods": plan.asked,
+            "validate": request.validate,
+            "seed": request.seed,
+        }
+        settings |= recorded(request.options) | {"recipes": {name: one.settings for name, one in plan.methods.items()}}
+        featurisers = [featuriser for method in plan.methods.values() for featuriser in method.featurisers]
+        networks = sorted({sha256 for featuriser in featurisers for sha256 in featuriser.network_hashes})
+        inputs = input_hashes(plan.study.cohort, plan.study.readings) | {"networks": networks}
         with claim_folder(Path(out), request.command, settings, inputs) as folder:
             if folder.is_finished:
                 return finished_before(folder, workspace)
-            say_notes(study.cohort, workspace)
-            # A saved model carries the size baseline, so that an external validation can compare with it too.
-            to_keep = (
-                [methods[name] for name in dict.fromkeys([asked[0], "size"])] if request.command == "train" else []
-            )
-            to_run = list(methods.values()) if request.validate else to_keep
-            final_training = protocol.final_training(len(study.readings))
-            sizes = [len(split.train) for split in protocol.splits] + [len(final_training)] * bool(to_keep)
-            seconds = estimate_seconds(to_run, len(study.readings), sizes, workspace.executor.workers)
-            workspace.progress.say(
-                f"{counted(len(study.readings), 'lesion')} of {counted(len(set(study.patients)), 'patient')}; "
-                f"{protocol.description}. Estimated time: {_duration(seconds)}, less if cached."
-            )
-
-            featurisers = [featuriser for method in to_run for featuriser in method.featurisers]
-            measured = featurise(featurisers, study.readings, study.covariate_values(), workspace)
-            examples = Examples(measured, study.truth, study.patients)
-            validated, predictors = validate_and_fit(
-                to_run,
-                examples,
-                protocol.splits,
-                to_keep=to_keep,
-                final_training=final_training,
-                seed=request.seed,
-                workspace=workspace,
-            )
-
-            verdict, validation = None, {}
-            if request.validate:
-                from lesionary.tasks.class_report.outputs import plain_estimates, write_findings  # Loads matplotlib.
-
-                findings = Findings(
-                    request.command,
-                    study,
-                    measured,
-                    protocol.description,
-                    protocol.tested(len(study.readings)),
-                    validated,
-                    {name: methods[name].description for name in asked},
-                    request.task.primary_metric,
-                    request.seed,
-                )
-                verdict = write_findings(
-                    findings, protocol.fold_of_case, request.task.title, request.caveat, folder, workspace
-                )
-                validation = plain_estimates(findings.scores[asked[0]])
-            chosen = {}
-            if to_keep:
-                model = _model(request, study, protocol, to_keep[0], predictors, validation)
-                model.save(folder.path / "model", workspace.cache)
-                folder.adopt("model")
-                chosen = {"weights": model.predictor.head.source_weights, "thresholds": model.predictor.head.thresholds}
-            if verdict is None:
-                verdict = Verdict(
-                    "Not validated", "The model was fitted, but how well it works is unknown.", model_summary(model)
-                )
-                report = Report(
-                    request.task.title, study.cohort.table.name, verdict, notes_section(study.cohort), request.caveat
-                )
-                write_report(report, folder)
-            return finish(folder, study.cohort, verdict, protocol=protocol.description, chosen=chosen)
+            say_notes(plan.study.cohort, workspace)
+            return _carry_out(request, plan, folder, workspace)
 
 
-def _prepare(
-    request: _Request, source: TableSource, recipes: dict[str, Recipe], workspace: Workspace
-) -> tuple[Study, Protocol, dict[str, Method]]:
-    options = request.options
-    cohort = read_cohort(source, columns=options.get("columns"), sheet=options.get("sheet"), needs_patients=True)
-    intake = take_in(
-        cohort, options, classes=options.get("classes"), covariates=dict.fromkeys(options.get("covariates", ()))
+def _carry_out(request: Request, plan: Plan, folder: RunFolder, workspace: Workspace) -> Run:
+    study, protocol, seed, case_count = plan.study, plan.protocol, request.seed, len(plan.study.readings)
+    # A saved model carries the size baseline, so that an external validation can compare with it too.
+    asked_and_size = [plan.methods[name] for name in dict.fromkeys([*plan.asked, "size"])]
+    to_keep = asked_and_size if request.command == "train" else []
+    to_run = list(plan.methods.values()) if request.validate else to_keep
+    final_training = protocol.final_training(case_count)
+    thinned = {}
+    if request.options.get("learning_curve"):
+        thinned = thinned_splits(protocol.splits, study.truth.labels, study.patients, seed)
+
+    splits = [*protocol.splits, *(split for eighths in thinned if eighths < 8 for split in thinned[eighths])]
+    sizes = [len(split.train) for split in splits] + [len(final_training)] * bool(to_keep)
+    seconds = estimate_seconds(to_run, case_count, sizes, workspace.executor.workers)
+    workspace.progress.say(
+        f"{counted(case_count, 'lesion')} of {counted(len(set(study.patients)), 'patient')}; {protocol.description}. "
+        f"Estimated time: {_duration(seconds)}, less if cached."
     )
-    if not cohort.cases:
-        cohort.stop_on_problems(allow_failures=False)
-    target = request.task.target(intake.labels, cohort)
-    is_cheap = all(recipe.is_cheap for recipe in recipes.values())
+    featurisers = [featuriser for method in to_run for featuriser in method.featurisers]
+    examples = Examples(
+        featurise(featurisers, study.readings, study.covariate_values(), workspace), study.truth, study.patients
+    )
+    validated, predictors = validate_and_fit(
+        to_run,
+        examples,
+        protocol.splits,
+        to_keep=to_keep,
+        final_training=final_training,
+        seed=seed,
+        workspace=workspace,
+    )
 
-    def make_methods() -> dict[str, Method]:
-        setting = Setting(target, tuple(intake.covariates), request.seed, workspace)
-        return {name: recipe.method(name, setting) for name, recipe in recipes.items()}
-
-    if not is_quick_to_read(cohort, in_all_bytes=_QUICK_TO_READ_BYTES):
-        # A typo in the table, or missing weights, should not have to wait for gigabytes of scans.
-        _plan_or_stop(request, intake, target, is_cheap)
-        make_methods()
-    readings = survey(cohort, workspace.cache, workspace.executor)
-    check_images(cohort, readings, is_for_training=True)
-    protocol = _plan_or_stop(request, intake, target, is_cheap)
-    return intake.study(target, readings), protocol, make_methods()
-
-
-def _plan_or_stop(request: _Request, intake: Intake, target: ClassTarget, is_cheap: bool) -> Protocol:
-    cohort, options = intake.cohort, request.options
-    skip_bad = options.get("skip_bad", False)
-    if not cohort.cases:
-        cohort.stop_on_problems(allow_failures=False)
-    earlier = list(cohort.problems)
-    labels, patients = intake.label_indices(), np.array([case.patient_id for case in cohort.cases])
-    counts = patients_per_stratum(patients, labels, len(target.classes))
-    protocol = Protocol("no validation", [])
-    if counts.min() < 2:
-        rarest = target.classes[counts.argmin()]
-        message = f"the class '{rarest}' has {counted(counts.min(), 'patient')}, too few to learn from."
-        cohort.problems.append(Problem(f"{message} Add patients, or merge it with another class (--map OLD=NEW)."))
-    elif request.validate:
-        folds, repeats = options.get("folds"), options.get("repeats")
-        protocol = plan_protocol(
-            cohort, labels, target.classes, folds=folds, repeats=repeats, seed=request.seed, is_cheap=is_cheap
+    verdict, validation, chosen = None, {}, {}
+    if request.validate:
+        findings = Findings(
+            command=request.command,
+            study=study,
+            inputs=examples.inputs,
+            protocol=protocol.description,
+            tested=protocol.tested(case_count),
+            validated=validated,
+            descriptions={name: plan.methods[name].description for name in plan.asked},
+            primary_metric=request.task.primary_metric,
+            seed=seed,
+            curve_points=learning_curve(asked_and_size, examples, thinned, seed=seed, workspace=workspace),
         )
-    if earlier or (cohort.failures and not skip_bad):
-        # Complaints about too few patients may only follow from the other problems.
-        cohort.problems = earlier + [problem for problem in cohort.problems if problem.row is not None]
-    cohort.stop_on_problems(allow_failures=skip_bad)
-    return protocol
+        verdict = write_findings(findings, protocol.fold_of_case, request.task.title, request.caveat, folder, workspace)
+        validation = plain_estimates(findings.scores[plan.asked[0]])
+    if to_keep:
+        model = _model(request, plan, predictors, validation)
+        model.save(folder.path / "model", workspace.cache)
+        folder.adopt("model")
+        chosen = {"weights": model.predictor.head.source_weights, "thresholds": model.predictor.head.thresholds}
+    if verdict is None:
+        verdict = Verdict(
+            "Not validated", "The model was fitted, but how well it works is unknown.", model_summary(model)
+        )
+        write_report(
+            Report(request.task.title, study.cohort.table.name, verdict, notes_section(study.cohort), request.caveat),
+            folder,
+        )
+    return finish(folder, study.cohort, verdict, protocol=protocol.description, chosen=chosen)
 
 
 def _model(
-    request: _Request,
-    study: Study,
-    protocol: Protocol,
-    method: Method,
-    predictors: dict[str, Predictor],
-    validation: dict[str, dict[str, float | None]],
+    request: Request, plan: Plan, predictors: dict[str, Predictor], validation: dict[str, dict[str, float | None]]
 ) -> Model:
-    trained = protocol.final_training(len(study.readings))
+    study, method = plan.study, plan.methods[plan.asked[0]]
+    trained = plan.protocol.final_training(len(study.readings))
     readings = [study.readings[index] for index in trained]
     used = {name for learner in method.learners for name in learner.covariates}
     return Model(
@@ -244,7 +156,7 @@ def _model(
         covariate_is_numeric={name: variable.is_numeric for name, variable in study.covariates.items() if name in used},
         training_cases=len(trained),
         training_patients=len(set(study.patients[trained])),
-        protocol=protocol.description,
+        protocol=plan.protocol.description,
         validation=validation,
         predictor=predictors[method.name],
         baselines={name: predictor for name, predictor in predictors.items() if name != method.name},

@@ -1,7 +1,9 @@
 """Which patients train and which are tested, in each round of a validation."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -38,7 +40,7 @@ class Protocol:
     fold_of_case: list[np.ndarray]  # For each repeat, the name of each case's fold.
     has_test_set: bool = False  # Only the fold "test" is predicted, and it stays out of the saved model too.
 
-    @property
+    @cached_property
     def splits(self) -> list[Split]:
         return [
             Split(repeat, str(name), np.flatnonzero(folds != name), np.flatnonzero(folds == name))
@@ -89,7 +91,8 @@ def plan_protocol(
     if (repeats or 1) > len(protocol.fold_of_case):
         cohort.notes.append("--repeats was not used, because these folds are the same every time.")
     if len(cohort.problems) == problems_before:
-        _check_trainable(cohort, protocol, patients, strata, stratum_names)
+        reasons = filter(None, (why_untrainable(split, patients, strata, stratum_names) for split in protocol.splits))
+        cohort.problems += map(Problem, itertools.islice(reasons, 1))
     return protocol
 
 
@@ -154,13 +157,9 @@ def _check_patients_whole(cohort: Cohort, names: np.ndarray, column: str) -> Non
             cohort.problems.append(Problem(message, case.row))
 
 
-def _check_trainable(
-    cohort: Cohort, protocol: Protocol, patients: np.ndarray, strata: np.ndarray, names: Sequence[str]
-) -> None:
-    for split in protocol.splits:
-        absent = [names[index] for index in np.setdiff1d(np.arange(len(names)), strata[split.train])]
-        if absent or len(np.unique(patients[split.train])) < _FEWEST_TRAINING_PATIENTS:
-            lack = f"no patient with {listed(map(repr, absent))} is" if absent else "too few patients are"
-            message = f"with fold '{split.fold}' held out, {lack} left to train on. Use other folds, or add patients."
-            cohort.problems.append(Problem(message))
-            return
+def why_untrainable(split: Split, patients: np.ndarray, strata: np.ndarray, names: Sequence[str]) -> str | None:
+    absent = [names[index] for index in np.setdiff1d(np.arange(len(names)), strata[split.train])]
+    if not absent and len(np.unique(patients[split.train])) >= _FEWEST_TRAINING_PATIENTS:
+        return None
+    lack = f"no patient with {listed(map(repr, absent))} is" if absent else "too few patients are"
+    return f"with fold '{split.fold}' held out, {lack} left to train on. Use other folds, or add patients."

@@ -51,12 +51,13 @@ def validate_and_fit(
     splits: Sequence[Split],
     *,
     to_keep: Sequence[Method] = (),
-    final_training: np.ndarray,
+    final_training: np.ndarray | None = None,
     seed: int,
     workspace: Workspace,
     label: str = "Fitting models",
 ) -> tuple[dict[str, Validated], dict[str, Predictor]]:
     """Validate `methods` on the same splits, and fit those `to_keep` on the cases `final_training`."""
+    final_training = np.arange(len(examples.patients)) if final_training is None else final_training
     final, cross_fitted = len(splits), _cross_fitted([*methods, *to_keep])
     device = (
         workspace.device if any(isinstance(one, NetworkLearner) for each in methods for one in each.learners) else "cpu"

@@ -1,5 +1,6 @@
 """A labelled cohort that is ready to be validated on, and what a validation found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -9,6 +10,7 @@ import numpy as np
 from lesionary.cohort.cases import Cohort
 from lesionary.cohort.survey import Reading
 from lesionary.cohort.variables import Variable
+from lesionary.engine.learning_curve import CurvePoint
 from lesionary.engine.validation import Validated
 from lesionary.learners.examples import Inputs
 from lesionary.targets.classes import ClassTruth
@@ -49,6 +51,7 @@ class Findings:
     descriptions: dict[str, str]  # Of the methods that were asked for; the others in `validated` are baselines.
     primary_metric: str
     seed: int
+    curve_points: Sequence[CurvePoint] = ()
 
     @property
     def is_cross_validated(self) -> bool:

@@ -15,9 +15,11 @@ from lesionary.report.page import write_report
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
 from lesionary.targets.scoring import Scores
-from lesionary.tasks.class_report import comparisons, explanations, paper, performance
+from lesionary.tasks.class_report import comparisons, explanations, learning, paper, performance
+from lesionary.tasks.class_report.misses import miss_section
 from lesionary.tasks.class_report.subgroups import subgroup_section
 from lesionary.tasks.class_report.verdict import verdict_of
+from lesionary.tasks.class_report.visits import visit_section
 from lesionary.tasks.study import Findings
 
 
@@ -39,13 +41,21 @@ def write_findings(
     folder.write("methods.txt", paper.methods_paragraph(findings) + "\n")
 
     verdict, subgroups = verdict_of(findings), subgroup_section(findings)
+    tested_cases = [study.cohort.cases[index] for index in findings.tested]
+    probabilities = np.mean([one.answers.probabilities for one in findings.validated[findings.main].rounds], axis=0)
     sections = [
         performance.performance_section(findings),
+        *miss_section(findings),
         comparisons.comparison_section(findings, references),
         performance.calibration_section(findings),
         *subgroups,
+        *learning.learning_curve_section(findings),
+        *visit_section(
+            tested_cases, study.truth.target, probabilities, ids["label"].to_numpy()[findings.tested], "label"
+        ),
         *explanations.features_section(findings),
         *explanations.errors_section(findings, workspace),
+        *learning.training_section(findings),
         paper.cohort_section(findings),
         *notes_section(study.cohort),
         paper.methods_section(findings),

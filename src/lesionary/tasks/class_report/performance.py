@@ -23,8 +23,11 @@ def performance_section(findings: Findings) -> Section:
     def percent(metric: str) -> str:
         return with_interval(estimates[metric], ".0%")
 
+    among = (
+        ", among the lesions that were answered," if estimates["coverage"].value < 1 and not target.is_graded else ""
+    )
     accuracy = (
-        f"Accuracy is {percent('accuracy')}; always answering the commonest class would give "
+        f"Accuracy{among} is {percent('accuracy')}; always answering the commonest class would give "
         f"{number(estimates['majority_rate'].value, '.0%')}. Coverage, the share of lesions that get a definite "
         f"answer, is {percent('coverage')}"
     )

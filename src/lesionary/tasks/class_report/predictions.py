@@ -5,15 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from lesionary.cohort.cases import Cohort
-from lesionary.cohort.survey import Reading
 from lesionary.engine.model import Model
-from lesionary.engine.workspace import Workspace
 from lesionary.errors import counted, listed
 from lesionary.metrics.bootstrap import Estimate
 from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Gallery, Picture, Report, Section, Text, Verdict, with_interval
-from lesionary.report.pictures import thumbnails
 from lesionary.targets.classes import ClassAnswers
+from lesionary.tasks.class_report.visits import visit_section
 from lesionary.tasks.class_report.wording import in_sentence, rule_text
 from lesionary.tasks.task import task_named
 
@@ -33,11 +31,20 @@ def model_summary(model: Model) -> list[str]:
         trained += f", and reached {in_sentence(metric)} {with_interval(score)} in internal validation."
     else:
         trained += ", and has not been validated."
-    return [trained, rule_text([model.predictor.head])]
+    lines = [trained, rule_text([model.predictor.head])]
+    if bound := model.predictor.head.miss_bound:
+        lines.append(
+            f"Those thresholds aim to miss at most {100 * bound.max_miss_rate:g}% on average. That guarantee is "
+            "approximate, and assumes patients like the training ones."
+        )
+    return lines
 
 
 def prediction_report(
-    model: Model, cohort: Cohort, readings: Sequence[Reading], answers: ClassAnswers, caveat: str, workspace: Workspace
+    model: Model,
+    cohort: Cohort,
+    why: Sequence[tuple[bytes, str]],
+    answers: ClassAnswers,
 ) -> Report:
     target = model.predictor.head.target
     called = answers.columns(target)["prediction"]
@@ -49,19 +56,25 @@ def prediction_report(
     urgency = answers.probabilities[:, -1] if target.is_ordered else np.zeros(len(called))
     shown = np.argsort(-urgency, kind="stable")[:_MOST_PICTURES]
     pictures = []
-    for case, jpeg in zip(shown, thumbnails([readings[case] for case in shown], workspace), strict=True):
+    for case in shown:
         likeliest = np.sort(np.argsort(-answers.probabilities[case])[:3])
         chances = [f"{target.classes[index]} {answers.probabilities[case, index]:.0%}" for index in likeliest]
-        pictures.append(Picture(jpeg, cohort.cases[case].case_id, [f"Called: {called[case]}", *chances]))
+        jpeg, legend = why[case]
+        pictures.append(Picture(jpeg, f"{cohort.cases[case].case_id}: {called[case]}", [", ".join(chances), legend]))
     order = f"Highest probability of {target.classes[-1]} first. " if target.is_ordered else ""
     cut_short = f"The first {_MOST_PICTURES} are shown; " if len(called) > _MOST_PICTURES else ""
     cases = Section(
-        "Cases", [Text(f"{order}{cut_short}predictions.csv has every case."), Gallery(pictures, len(model.scale) > 1)]
+        "Cases",
+        [Text(f"{order}{cut_short}predictions.csv and pictures/ have every case."), Gallery(pictures, is_wide=True)],
     )
     return Report(
         f"{task_named(model.task).title}: predictions",
         cohort.table.name,
         Verdict("Predictions", headline, model_summary(model)),
-        [cases, *notes_section(cohort)],
-        caveat,
+        [
+            *visit_section(cohort.cases, target, answers.probabilities, called, "prediction"),
+            cases,
+            *notes_section(cohort),
+        ],
+        model.caveat,
     )

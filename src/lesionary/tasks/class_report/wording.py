@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lesionary.targets.classes import ClassTarget
+from lesionary.targets.deciding import MostRaised
 from lesionary.targets.head import ClassHead
 
 METRIC_NAMES = {
@@ -30,7 +31,7 @@ def in_sentence(metric: str) -> str:
 def compared_metrics(target: ClassTarget) -> list[str]:
     """The primary metric first."""
     if target.is_graded:
-        return ["macro_f1", "quadratic_kappa", "accuracy", "auc"]
+        return ["macro_f1", "quadratic_kappa", "f_beta", "accuracy", "auc"]
     rates = ["sensitivity", "specificity"] if target.is_ordered and target.is_cumulative else ["macro_f1"]
     return ["auc", "balanced_accuracy", *rates]
 
@@ -44,13 +45,20 @@ def rule_text(heads: Sequence[ClassHead]) -> str:
         return f"{median:.2f}" + (f" ({low:.2f} to {high:.2f} over the folds)" if f"{low:.2f}" != f"{high:.2f}" else "")
 
     first, last = target.classes[0], target.classes[-1]
+    if isinstance(rule := heads[0].rule, MostRaised):
+        if len(set(rule.shares)) == 1:
+            text = "A lesion gets its likeliest class, with no other threshold"
+        else:
+            text = "A lesion gets the class whose probability is the highest multiple of its training share"
+        return text + (f"; {first} also needs a probability above its bound." if heads[0].miss_bound else ".")
     if target.is_graded:
         return (
             f"A lesion is called {last} when that probability is above the threshold {cut(last)}, otherwise {first} "
             f"when that probability is above {cut(first)}, and otherwise {target.classes[1]}."
         )
-    if len(target.classes) == 2:
+    if heads[0].miss_bound:
         return (
-            f"A lesion is called {last} when that probability reaches the threshold {cut(last)}, and otherwise {first}."
+            f"A lesion is called {last} when that probability reaches the threshold {cut(last)}, {first} when that "
+            f"probability is above {cut(first)}, and otherwise unsure."
         )
-    return "A lesion gets the class whose probability is the highest multiple of its threshold, its share in training."
+    return f"A lesion is called {last} when that probability reaches the threshold {cut(last)}, and otherwise {first}."

@@ -1,0 +1,72 @@
+"""Accuracy of `auto` and the baselines on the public cohorts, and on labels with no signal."""
+
+import numpy as np
+import pandas as pd
+from harness import Bench, bench, estimate, show
+
+import lesionary
+
+METHODS = ("auto", "radiomics", "size")
+SMALL_COHORTS = ("lidc/diagnosed.csv", "lungx/cohort.csv", "sarcoma-mr/cohort.csv")
+
+
+def triage(place: Bench) -> None:
+    run = lesionary.train(
+        place.data / "lidc/cohort.csv", task="triage", out=place.out / "triage", repeats=3, quiet=True
+    )
+    metrics = ("macro_f1", "quadratic_kappa", "accuracy", "miss_rate")
+    show(
+        "LIDC triage, 5 folds × 3",
+        [{"method": name} | {m: estimate(run, name, m) for m in metrics} for name in METHODS],
+    )
+
+
+def small(place: Bench) -> None:
+    rows = []
+    for index, name in enumerate(SMALL_COHORTS):
+        run = lesionary.train(
+            place.data / name, task="classify", out=place.out / f"small-{index}", repeats=10, quiet=True
+        )
+        rows.append({"cohort": name} | {method: estimate(run, method, "auc") for method in METHODS})
+    show("AUC, 5 folds × 10", rows)
+
+
+def shuffled(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Swap whole patients' labels and ratings among patients with equally many lesions."""
+    rows_of = table.groupby("patient_id").indices
+    source = np.arange(len(table))
+    for size in sorted({len(rows) for rows in rows_of.values()}):
+        alike = np.array([rows for rows in rows_of.values() if len(rows) == size])
+        source[alike] = rng.permutation(alike)
+    return table.assign(
+        **{column: table[column].to_numpy()[source] for column in ("label", "ratings") if column in table}
+    )
+
+
+def chance(place: Bench) -> None:
+    rows = []
+    for name, task, draws, repeats in (("lidc/cohort.csv", "triage", 5, 1), ("lungx/cohort.csv", "classify", 20, 3)):
+        runs = [
+            lesionary.compare(
+                shuffled(place.table(name), np.random.default_rng(draw)),
+                task=task,
+                methods=["auto"],
+                out=place.out / f"shuffled-{task}-{draw}",
+                repeats=repeats,
+                quiet=True,
+            )
+            for draw in range(draws)
+        ]
+        aucs = [run.metrics["auto"]["auc"].value for run in runs]
+        at_chance = sum("no better than chance" in run.verdict for run in runs)
+        rows.append(
+            {"cohort": name, "mean AUC": f"{np.mean(aucs):.3f}", "verdict says chance": f"{at_chance} of {draws}"}
+        )
+    show("Labels shuffled between patients", rows)
+
+
+if __name__ == "__main__":
+    parts = {"triage": triage, "small": small, "chance": chance}
+    with bench(__doc__, list(parts)) as chosen:
+        for part in chosen.parts:
+            parts[part](chosen)

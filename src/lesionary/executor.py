@@ -48,13 +48,12 @@ class Executor:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.release_workers()
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self._end_workers(at_once=error_type is not None)
 
-    def release_workers(self) -> None:
-        """End the workers and free their memory. The next `map` starts new ones."""
+    def _end_workers(self, *, at_once: bool) -> None:
         if self._pool is not None:
-            self._pool.shutdown(wait=True, kill_workers=True)
+            self._pool.shutdown(wait=True, kill_workers=at_once)
             self._pool = None
 
     def map(
@@ -122,7 +121,7 @@ class Executor:
                     keep(running[future], future.result())
                     del running[future]
         except BrokenExecutor:
-            self.release_workers()
+            self._end_workers(at_once=True)
         return [index for batch in running.values() for index in batch]
 
 

@@ -71,8 +71,16 @@ class Run:
         """Any CSV file of the run, with ids as the text they were. Empty if the run wrote no such file."""
         if name not in self.record["files"]:
             return pd.DataFrame()
-        converters = dict.fromkeys(_TEXT_COLUMNS, unescape_formula)
-        return pd.read_csv(self.folder / name, converters=converters, float_precision="round_trip")
+        blank_alone_is_missing: dict[str, Any] = {"keep_default_na": False, "na_values": [""]}
+        table = pd.read_csv(
+            self.folder / name,
+            dtype=dict.fromkeys(_TEXT_COLUMNS, str),
+            float_precision="round_trip",
+            **blank_alone_is_missing,
+        )
+        return table.assign(
+            **{one: table[one].fillna("").map(unescape_formula) for one in _TEXT_COLUMNS if one in table}
+        )
 
     def __str__(self) -> str:
         lines = [self.verdict, "", f"Report: {self.report_path}"]

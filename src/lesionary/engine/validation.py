@@ -89,7 +89,7 @@ def validate_and_fit(
             answers.append(head.answer([part.on_test for part in parts]))
             heads.append(head)
             insights += [part.insight for part in parts]
-        validated[method.name] = Validated(_rounds(splits, answers), heads, insights)
+        validated[method.name] = Validated(_rounds(splits, answers, examples.patients), heads, insights)
 
     predictors = {}
     for method in to_keep:
@@ -129,12 +129,15 @@ def _learn(job: _Job) -> _Learnt:
     return _Learnt(held_out, scored.scores, scored.insight)
 
 
-def _rounds(splits: Sequence[Split], answers: Sequence[ClassAnswers]) -> list[Round]:
+def _rounds(splits: Sequence[Split], answers: Sequence[ClassAnswers], patients: np.ndarray) -> list[Round]:
     """Join the folds of each repeat, in the order of the cases."""
+    is_leave_one_out = all(len(np.unique(patients[split.test])) == 1 for split in splits)  # Then ranked as one fold.
     rounds = []
     for repeat in sorted({split.repeat for split in splits}):
         indices = [index for index, split in enumerate(splits) if split.repeat == repeat]
-        folds = np.concatenate([np.full(len(splits[index].test), index) for index in indices])
+        folds = np.concatenate(
+            [np.full(len(splits[index].test), 0 if is_leave_one_out else index) for index in indices]
+        )
         in_fold_order = Round(ClassAnswers.joined([answers[index] for index in indices]), folds)
         rounds.append(in_fold_order.take(np.argsort(np.concatenate([splits[index].test for index in indices]))))
     return rounds

@@ -75,7 +75,8 @@ class Forest(Learner):
         design = Design.fit(self, examples)
         matrix = np.asfortranarray(design.matrix(self, examples.inputs), np.float32)
         targets = examples.truth.softened_by_ratings() if self.uses_ratings else examples.truth.encoded()
-        targets -= targets.mean(axis=0)
+        # Binary fractions add exactly, so rounding cannot break ties between splits by the order of the classes.
+        targets = np.round((targets - 0.5) * 1024) / 1024
         # Trees are grown directly: on small cohorts, the ensemble class spends most of its time on checks and copies.
         grower = ExtraTreeRegressor(
             max_features=1 / 3,
@@ -100,7 +101,7 @@ class Forest(Learner):
             features=np.concatenate([tree.feature for tree in trees]).clip(min=-1).astype(np.int32),
             thresholds=np.concatenate([tree.threshold for tree in trees]),
             children=np.concatenate(children).astype(np.int32),
-            values=np.concatenate([tree.value[:, :, 0] for tree in trees]).astype(np.float32),
+            values=(np.concatenate([tree.value[:, :, 0] for tree in trees]) - targets.mean(axis=0)).astype(np.float32),
         )
 
     def seconds_to_fit(self, case_count: int) -> float:

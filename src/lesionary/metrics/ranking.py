@@ -17,7 +17,7 @@ def auc(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.
 
 
 def rankable_folds(is_positive: np.ndarray, folds: np.ndarray) -> list[np.ndarray]:
-    """The cases of each fold that holds both kinds. If no fold does, as in leave-one-out, all cases together.
+    """The cases of each fold that holds both kinds. If no fold does, all cases together.
 
     Each fold has a model of its own, and comparing scores of different models would measure their offsets.
     """

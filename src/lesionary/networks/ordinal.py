@@ -77,7 +77,9 @@ class UnsureDataModel(GradedNetwork):
         super().__init__(channels, is_small=is_small)
         self.lower = nn.Parameter(torch.tensor(-1.0))
         self.gap = nn.Parameter(torch.tensor(2 - _LEAST_GAP).expm1().log())
-        self.log_xi = nn.Parameter(torch.tensor(log_xi or (0.0, 0.0)), requires_grad=log_xi is not None)
+        self.log_xi = nn.Parameter(
+            torch.tensor(log_xi or (0, 0), dtype=torch.float32), requires_grad=log_xi is not None
+        )
         self.gamma = nn.Parameter(torch.zeros(2), requires_grad=least_gamma is not None)
         self.least_gamma = least_gamma
 

@@ -68,8 +68,8 @@ def methods_paragraph(findings: Findings) -> str:
         )
     if findings.is_cross_validated:
         sentences.append(
-            "AUC was averaged over the folds that held both kinds of lesion, or pooled if none did; other metrics "
-            "were pooled over the folds, and all were averaged over repeats."
+            "AUC was averaged over the folds that held both kinds of lesion, or pooled if a fold was one patient; "
+            "other metrics were pooled over the folds, and all were averaged over repeats."
         )
     sentences.append(
         f"95% intervals and paired differences come from {RESAMPLES:,} bootstrap resamples of patients (percentile "

@@ -1,0 +1,98 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from bs4 import BeautifulSoup
+from builders import quick_train
+
+from lesionary.metrics.bootstrap import Estimate
+from lesionary.tasks.class_report.verdict import beats_chance
+
+INSPECT = """<script>addEventListener("load", () => { document.title = JSON.stringify({
+  images: document.images.length,
+  broken: [...document.images].filter(image => !image.naturalWidth).length,
+  overflows: document.documentElement.scrollWidth > innerWidth,
+  verdict_top: document.getElementById("verdict").getBoundingClientRect().top,
+  requests: performance.getEntriesByType("resource").length,
+  bold: document.getElementsByTagName("b").length,
+  text: document.body.innerText }) })</script>"""
+
+
+@pytest.fixture(scope="module")
+def run(phantom_table, tmp_path_factory):
+    table = phantom_table.drop(columns="ratings").assign(case_id="<b>" + phantom_table["case_id"])
+    table["label"] = table["diagnosis"].map({"benign": "<5 mm $x$", "malignant": "=cancer"})
+    table.loc[:3, "label"] = table["label"][:4].map({"<5 mm $x$": "=cancer", "=cancer": "<5 mm $x$"})
+    return quick_train(table, tmp_path_factory.mktemp("report"), classes=["<5 mm $x$", "=cancer"], subgroups=["age"])
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@pytest.mark.parametrize("width_px", [1200, 500])
+def test_t6_x3_the_report_renders_offline_in_a_browser_with_text_as_text(run, tmp_path, width_px):
+    # The page forbids scripts, so the copy that inspects itself goes without that line.
+    page = re.sub(r'<meta http-equiv="Content-Security-Policy".*', INSPECT, run.report_path.read_text(encoding="utf-8"))
+    (tmp_path / "page.html").write_text(page, encoding="utf-8")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += [f"--window-size={width_px},900", *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)]
+    dom = subprocess.run(
+        ["chromium", *flags, "--dump-dom", (tmp_path / "page.html").as_uri()],
+        capture_output=True,
+        check=True,
+        timeout=180,
+    )
+    seen = json.loads(BeautifulSoup(dom.stdout, "html.parser").title.string)
+    assert seen["images"] >= 7
+    assert (seen["broken"], seen["overflows"], seen["requests"], seen["bold"]) == (0, False, 0, 0)
+    assert seen["verdict_top"] < 250
+    assert "<b>phantom-" in seen["text"] and "<5 mm $x$" in seen["text"]
+
+
+def test_the_report_has_what_a_clinician_and_a_reviewer_look_for(run):
+    page = BeautifulSoup(run.report_path.read_bytes(), "html.parser")
+    assert page.find("section").text.split()[:2] == ["Internal", "validation"]
+    wanted = ["Sensitivity", "NPV", "threshold", "Calibration slope", "Decision curve", "commonest class", "Coverage"]
+    wanted += [
+        "site: phantom site A",
+        "age: above",
+        "What mattered",
+        "Most confident errors",
+        "omit the variance of training",
+    ]
+    assert [text for text in [*wanted, "TRIPOD+AI", "The authors"] if text not in page.text] == []
+    assert all(tag.get("src", tag.get("href")).startswith(("data:", "#")) for tag in page.select("[src], [href]"))
+
+
+def test_figures_and_tables_are_saved_for_a_paper(run):
+    figures = {
+        path.stem: "".join(ElementTree.parse(path).getroot().itertext()) for path in run.folder.glob("figures/*.svg")
+    }
+    assert {"roc", "confusion", "calibration", "decision_curve", "importance", "flow"} <= set(figures)
+    assert "60 rows in the table" in figures["flow"]
+    assert "<5 mm $x$" in figures["confusion"]
+    assert run.table("tables/features.csv").shape[0] == 60
+    counts = run.table("tables/characteristics.csv").set_index("Characteristic")["All cases"]
+    assert (counts["Patients"], counts["Lesions"], counts["site: phantom site A"]) == ("50", "60", "25 (50%)")
+    assert ",'=cancer," in (run.folder / "predictions.csv").read_text()
+    assert "<iframe srcdoc=" in run._repr_html_()
+
+
+def test_cross_validation_needs_a_wider_margin_over_chance_than_a_test_set():
+    narrow_win = Estimate(0.62, 0.52, 0.72)
+    assert beats_chance(narrow_win, is_cross_validated=False)
+    assert not beats_chance(narrow_win, is_cross_validated=True)
+    assert beats_chance(Estimate(0.66, 0.56, 0.76), is_cross_validated=True)
+
+
+def test_a_model_that_loses_to_size_is_called_worse(diagnosed, tmp_path):
+    sizes = quick_train(diagnosed, tmp_path / "a", method="size").table("tables/features.csv")["size: volume"]
+    diagnosed["label"] = np.where(sizes > sizes.median(), "malignant", "benign")
+    assert (
+        "worse than size alone"
+        in quick_train(diagnosed, tmp_path / "b", method="covariates", covariates=["age"]).verdict
+    )

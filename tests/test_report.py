@@ -96,3 +96,12 @@ def test_a_model_that_loses_to_size_is_called_worse(diagnosed, tmp_path):
         "worse than size alone"
         in quick_train(diagnosed, tmp_path / "b", method="covariates", covariates=["age"]).verdict
     )
+
+
+def test_outline_sensitivity_follows_each_held_out_lesion(trained):
+    moves = trained.table("tables/outline_sensitivity.csv").query("method == 'size'").set_index("case_id")
+    grown, shrunk = (moves[moves["outline"] == f"{change} by 1 mm"] for change in ("grown", "shrunk"))
+    assert len(grown) == 48
+    assert (grown["after"] > grown["before"]).all() and (shrunk["after"] < shrunk["before"]).all()
+    main = trained.table("tables/outline_sensitivity.csv").query("method == 'auto'").head(48)
+    assert main["before"].to_numpy() == pytest.approx(trained.predictions["p_malignant"][:48].to_numpy())

@@ -8,6 +8,7 @@ from scipy import ndimage
 from lesionary.features.samples import Cube, SliceStack, VoxelPatches
 from lesionary.sampling import channels
 from lesionary.sampling.augmenting import flip_and_turn, shifted_crop
+from lesionary.sampling.margins import with_margin
 from lesionary.sampling.slices import evenly_spaced_slices
 from lesionary.sampling.voxels import draw_voxels, patches_at, quotas
 
@@ -99,3 +100,13 @@ def test_augmentation_gives_the_eight_symmetries_and_shifts_of_two_voxels():
     cubes = np.broadcast_to(np.arange(8), (200, 1, 8, 8, 8))
     assert set(shifted_crop(cubes, 2, RNG)[:, 0, 0, 0, 0]) == {0, 1, 2, 3, 4}
     assert shifted_crop(cubes, 2, None)[0, 0, 0, 0].tolist() == [2, 3, 4, 5]
+
+
+def test_a_margin_moves_the_border_past_the_voxel_centres_within_it(tmp_path):
+    mask = np.zeros_like(MASK)
+    mask[3:6, 10:20, 10:18] = 1
+    lesion = lesion_of(tmp_path, HU, mask)
+    # Centres lie 1.5 mm from the border along z, 0.25 and 0.75 mm along y, and 0.4 mm along x.
+    assert with_margin(lesion, 1).extent_zyx / lesion.spacing_zyx == pytest.approx((3, 14, 10))
+    assert with_margin(lesion, -1).facts.mask_size == pytest.approx(3 * 6 * 6 * 0.8 * 0.5 * 3)
+    assert with_margin(lesion, -9).mask.sum() == 1

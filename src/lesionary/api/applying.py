@@ -17,7 +17,8 @@ from lesionary.cohort.reading import read_cohort
 from lesionary.cohort.survey import Reading, survey
 from lesionary.engine.featurise import featurise
 from lesionary.engine.model import Model
-from lesionary.engine.validation import Validated
+from lesionary.engine.redrawing import redraw
+from lesionary.engine.validation import apply_saved
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, Problem, counted, listed
 from lesionary.images.formats import is_image
@@ -26,7 +27,6 @@ from lesionary.store.files import safe_file_name
 from lesionary.store.run_folder import claim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tables.writing import csv_text
-from lesionary.targets.scoring import Round
 from lesionary.tasks.class_report.predictions import prediction_report
 from lesionary.tasks.class_report.reasons import why_pictures
 from lesionary.tasks.study import Findings
@@ -62,7 +62,7 @@ def predict(
             cohort.notes.append(
                 f"{counted(sum(seen), 'case')} had a patient id or image that the model was trained on."
             )
-        inputs = input_hashes(cohort, readings) | {"model": saved.digest()}
+        inputs = input_hashes(cohort, readings) | {"model": saved.key}
         with claim_folder(Path(out), "predict", recorded(options), inputs) as folder:
             if folder.is_finished:
                 return finished_before(folder, workspace)
@@ -103,7 +103,7 @@ def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **optio
         cases.stop_on_problems(allow_failures=bool(cases.cases), can_skip=False)
 
         study = intake.study(target, by_row)
-        inputs = input_hashes(cases, study.readings) | {"model": saved.digest()}
+        inputs = input_hashes(cases, study.readings) | {"model": saved.key}
         with claim_folder(Path(out), "evaluate", recorded(options), inputs) as folder:
             if folder.is_finished:
                 return finished_before(folder, workspace)
@@ -112,23 +112,19 @@ def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **optio
             featurisers = [featuriser for predictor in predictors.values() for featuriser in predictor.featurisers]
             measured = featurise(featurisers, study.readings, study.covariate_values(), workspace)
             everyone = np.arange(len(study.readings))
-            validated = {
-                name: Validated(
-                    [Round(one.predict(measured), 0 * everyone)], [one.head], [each.insight for each in one.scorers]
-                )
-                for name, one in predictors.items()
-            }
-            protocol, descriptions = "applying the saved model to new patients", {saved.method: saved.description}
+            seed = options.get("seed", 0)
+            redrawn = redraw(featurisers, study.readings, measured, everyone, seed=seed, workspace=workspace)
             findings = Findings(
-                "evaluate",
-                study,
-                measured,
-                protocol,
-                everyone,
-                validated,
-                descriptions,
-                task.primary_metric,
-                options.get("seed", 0),
+                command="evaluate",
+                study=study,
+                inputs=measured,
+                protocol="applying the saved model to new patients",
+                tested=everyone,
+                validated={name: apply_saved(one, measured, redrawn) for name, one in predictors.items()},
+                descriptions={saved.method: saved.description},
+                primary_metric=task.primary_metric,
+                seed=seed,
+                redrawn=redrawn,
             )
             return finish(folder, cases, write_findings(findings, [], task.title, saved.caveat, folder, workspace))
 

@@ -75,7 +75,6 @@ class Run:
         table = pd.read_csv(
             self.folder / name,
             dtype=dict.fromkeys(_TEXT_COLUMNS, str),
-            float_precision="round_trip",
             **blank_alone_is_missing,
         )
         return table.assign(

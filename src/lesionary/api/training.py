@@ -13,6 +13,7 @@ from lesionary.engine.featurise import featurise
 from lesionary.engine.learning_curve import learning_curve, thinned_splits
 from lesionary.engine.method import Predictor
 from lesionary.engine.model import Model, Seen
+from lesionary.engine.redrawing import redraw
 from lesionary.engine.validation import estimate_seconds, validate_and_fit
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, counted
@@ -96,12 +97,14 @@ def _carry_out(request: Request, plan: Plan, folder: RunFolder, workspace: Works
     examples = Examples(
         featurise(featurisers, study.readings, study.covariate_values(), workspace), study.truth, study.patients
     )
+    redrawn = redraw(featurisers, study.readings, examples.inputs, protocol.tested, seed=seed, workspace=workspace)
     validated, predictors = validate_and_fit(
         to_run,
         examples,
         protocol.splits,
         to_keep=to_keep,
         final_training=final_training,
+        redrawn=redrawn,
         seed=seed,
         workspace=workspace,
     )
@@ -113,11 +116,12 @@ def _carry_out(request: Request, plan: Plan, folder: RunFolder, workspace: Works
             study=study,
             inputs=examples.inputs,
             protocol=protocol.description,
-            tested=protocol.tested(case_count),
+            tested=protocol.tested,
             validated=validated,
             descriptions={name: plan.methods[name].description for name in plan.asked},
             primary_metric=request.task.primary_metric,
             seed=seed,
+            redrawn=redrawn,
             curve_points=learning_curve(asked_and_size, examples, thinned, seed=seed, workspace=workspace),
         )
         verdict = write_findings(findings, protocol.fold_of_case, request.task.title, request.caveat, folder, workspace)

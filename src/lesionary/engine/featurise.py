@@ -10,6 +10,7 @@ from lesionary.cohort.survey import Reading
 from lesionary.engine.workspace import Workspace
 from lesionary.features.base import Features, Featuriser
 from lesionary.learners.examples import Inputs
+from lesionary.sampling.margins import with_margin
 from lesionary.store.cache import Cache
 from lesionary.store.records import digest_of
 
@@ -23,10 +24,13 @@ def featurise(
     readings: Sequence[Reading],
     covariates: dict[str, np.ndarray],
     workspace: Workspace,
-    label: str = "Measuring lesions",
+    *,
+    margins: Sequence[float] = (),
 ) -> Inputs:
-    wanted = distinct(featurisers)
-    measured = workspace.executor.map(partial(_measure, wanted, workspace.cache), readings, label=label, batch_size=8)
+    """`margins`, if given, moves each case's outline first."""
+    wanted, cases = distinct(featurisers), list(zip(readings, margins or [0.0] * len(readings), strict=True))
+    label = "Varying outlines" if margins else "Measuring lesions"
+    measured = workspace.executor.map(partial(_measure, wanted, workspace.cache), cases, label=label, batch_size=8)
     blocks = {
         featuriser.key: Features(
             values=np.stack([case[index].values for case in measured]), names=measured[0][index].names
@@ -36,11 +40,12 @@ def featurise(
     return Inputs(len(readings), blocks, covariates)
 
 
-def _measure(featurisers: list[Featuriser], cache: Cache, reading: Reading) -> list[Features]:
-    views = remembered(lambda: reading.lesions(cache))
+def _measure(featurisers: list[Featuriser], cache: Cache, case: tuple[Reading, float]) -> list[Features]:
+    reading, margin = case
+    views = remembered(lambda: [with_margin(view, margin) if margin else view for view in reading.lesions(cache)])
 
     def features_by(featuriser: Featuriser) -> Features:
-        key = digest_of("features", reading.key, featuriser.key)
+        key = digest_of("features", reading.key, margin, featuriser.key)
         return cache.remember(key, Features, lambda: featuriser.measure(views(), cache))
 
     return [features_by(featuriser) for featuriser in featurisers]

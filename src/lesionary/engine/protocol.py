@@ -48,8 +48,9 @@ class Protocol:
             for name in (["test"] if self.has_test_set else np.unique(folds))
         ]
 
-    def tested(self, case_count: int) -> np.ndarray:
-        return np.flatnonzero(self.fold_of_case[0] == "test") if self.has_test_set else np.arange(case_count)
+    @property
+    def tested(self) -> np.ndarray:
+        return np.unique(np.concatenate([np.empty(0, int), *(split.test for split in self.splits)]))
 
     def final_training(self, case_count: int) -> np.ndarray:
         return np.flatnonzero(self.fold_of_case[0] != "test") if self.has_test_set else np.arange(case_count)

@@ -1,13 +1,15 @@
 """Learns and decides inside every split, and once more for the saved model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from lesionary.engine.featurise import distinct
 from lesionary.engine.fitting import INNER_FOLDS, cross_fit, fit, fit_and_score
 from lesionary.engine.method import Method, Predictor
 from lesionary.engine.protocol import Split
+from lesionary.engine.redrawing import Redrawn
 from lesionary.engine.workspace import Workspace
 from lesionary.learners.base import FitContext, Insight, Learner
 from lesionary.learners.catalogue import AnyScorer
@@ -25,12 +27,13 @@ class Validated:
     rounds: list[Round]
     heads: list[ClassHead]
     insights: list[Insight]
+    redrawn: ClassAnswers | None = None  # By the model that tested each copy's case in the first repeat.
 
 
 @dataclass(frozen=True)
 class _Job:
     learner: Learner
-    examples: Examples
+    examples: Examples  # Rows are picked in the worker, so that waiting jobs share one table.
     train: np.ndarray
     test: np.ndarray | None  # None asks for the fitted scorer itself.
     context: FitContext
@@ -52,60 +55,71 @@ def validate_and_fit(
     *,
     to_keep: Sequence[Method] = (),
     final_training: np.ndarray | None = None,
+    redrawn: Redrawn | None = None,
     seed: int,
     workspace: Workspace,
     label: str = "Fitting models",
 ) -> tuple[dict[str, Validated], dict[str, Predictor]]:
     """Validate `methods` on the same splits, and fit those `to_keep` on the cases `final_training`."""
-    final_training = np.arange(len(examples.patients)) if final_training is None else final_training
-    final, cross_fitted = len(splits), _cross_fitted([*methods, *to_keep])
-    device = (
-        workspace.device if any(isinstance(one, NetworkLearner) for each in methods for one in each.learners) else "cpu"
-    )
-    jobs: dict[tuple[str, int], _Job] = {}
-    for index, split in [*enumerate(splits), (final, None)]:
-        train, test, repeat = (split.train, split.test, split.repeat) if split else (final_training, None, 1)
-        context = FitContext(int(np.random.default_rng([seed, repeat]).integers(2**31)), workspace.cache, device)
-        for learner in (learner for method in (methods if split else to_keep) for learner in method.learners):
-            needed = replace(examples, inputs=examples.inputs.only(learner.featurisers, learner.covariates))
-            jobs[learner.digest(), index] = _Job(
-                learner, needed, train, test, context, learner.digest() in cross_fitted
-            )
-    # Longest first, so that no worker is left alone with a long job at the end.
-    order = sorted(jobs, key=lambda key: -jobs[key].learner.seconds_to_fit(len(jobs[key].train)))
-    learnt = dict(zip(order, workspace.executor.map(_learn, [jobs[key] for key in order], label=label), strict=True))
+    case_count = len(examples.patients)
+    copied = redrawn.cases if redrawn else np.empty(0, int)
+    copies = [np.flatnonzero(np.isin(copied, split.test) & (split.repeat == 1)) for split in splits]
+    if redrawn:
+        rows = np.append(np.arange(case_count), copied)
+        examples = Examples(
+            examples.inputs.followed_by(redrawn.inputs), examples.truth.take(rows), examples.patients[rows]
+        )
+    # The final fit is one more part, with nothing to test.
+    parts: list[tuple[Sequence[Method], int, np.ndarray, np.ndarray | None]] = [
+        (methods, split.repeat, split.train, np.append(split.test, case_count + its_copies))
+        for split, its_copies in zip(splits, copies, strict=True)
+    ]
+    parts.append((to_keep, 1, np.arange(case_count) if final_training is None else final_training, None))
+    learnt = _learn_all(parts, examples, seed, workspace, label)
 
-    def decide(method: Method, index: int, train: np.ndarray) -> tuple[ClassHead, list[_Learnt]]:
-        parts = [learnt[learner.digest(), index] for learner in method.learners]
-        held_out = [part.held_out for part in parts]
+    def decide(method: Method, index: int) -> tuple[ClassHead, list[_Learnt]]:
+        each, train = [learnt[learner.key, index] for learner in method.learners], parts[index][2]
         truth, patients = examples.truth.take(train), examples.patients[train]
-        return method.head.fit(held_out, truth, patients, parts[0].insight.thresholds), parts
+        return method.head.fit([one.held_out for one in each], truth, patients, each[0].insight.thresholds), each
 
     validated = {}
     for method in methods if splits else ():
-        answers, heads, insights = [], [], []
+        heads, insights, tested, redrawn_answers = [], [], [], []
         for index, split in enumerate(splits):
-            head, parts = decide(method, index, split.train)
-            answers.append(head.answer([part.on_test for part in parts]))
+            head, each = decide(method, index)
+            answers = head.answer([one.on_test for one in each])
             heads.append(head)
-            insights += [part.insight for part in parts]
-        validated[method.name] = Validated(_rounds(splits, answers, examples.patients), heads, insights)
+            insights += [one.insight for one in each]
+            tested.append(answers.take(np.arange(len(split.test))))
+            redrawn_answers.append(answers.take(len(split.test) + np.arange(len(copies[index]))))
+        of_copies = ClassAnswers.joined(redrawn_answers).take(np.argsort(np.concatenate(copies)))
+        validated[method.name] = Validated(_rounds(splits, tested, examples.patients), heads, insights, of_copies)
 
     predictors = {}
     for method in to_keep:
-        head, parts = decide(method, final, final_training)
-        predictors[method.name] = Predictor(scorers=tuple(part.scorer for part in parts if part.scorer), head=head)
+        head, each = decide(method, len(splits))
+        predictors[method.name] = Predictor(scorers=tuple(one.scorer for one in each if one.scorer), head=head)
     return validated, predictors
+
+
+def apply_saved(predictor: Predictor, inputs: Inputs, redrawn: Redrawn | None) -> Validated:
+    """A saved model's predictions on other patients, in the form of a validation with one fold."""
+    return Validated(
+        [Round(predictor.predict(inputs), np.zeros(inputs.case_count, int))],
+        [predictor.head],
+        [scorer.insight for scorer in predictor.scorers],
+        predictor.predict(redrawn.inputs) if redrawn else None,
+    )
 
 
 def estimate_seconds(methods: Sequence[Method], case_count: int, training_sizes: Sequence[int], workers: int) -> float:
     """With nothing cached."""
-    learners = {learner.digest(): learner for method in methods for learner in method.learners}.values()
-    featurisers = {featuriser.key: featuriser for method in methods for featuriser in method.featurisers}.values()
-    cross_fitted, fits = _cross_fitted(methods), {True: INNER_FOLDS, False: 1}
-    measuring = case_count * sum(featuriser.seconds_per_case for featuriser in featurisers)
+    learners = {learner.key: learner for method in methods for learner in method.learners}.values()
+    featurisers = distinct(featuriser for method in methods for featuriser in method.featurisers)
+    cross_fitted = _cross_fitted(methods)
+    measuring = (case_count + min(2 * case_count, 300)) * sum(featuriser.seconds_per_case for featuriser in featurisers)
     fitting = sum(
-        fits[learner.digest() in cross_fitted] * learner.seconds_to_fit(size)
+        learner.seconds_to_fit(size) * (INNER_FOLDS if learner.key in cross_fitted else 1)
         for learner in learners
         for size in training_sizes
     )
@@ -113,7 +127,31 @@ def estimate_seconds(methods: Sequence[Method], case_count: int, training_sizes:
 
 
 def _cross_fitted(methods: Sequence[Method]) -> set[str]:
-    return {learner.digest() for method in methods if method.head.needs_held_out for learner in method.learners}
+    return {learner.key for method in methods if method.head.needs_held_out for learner in method.learners}
+
+
+def _learn_all(
+    parts: Sequence[tuple[Sequence[Method], int, np.ndarray, np.ndarray | None]],
+    examples: Examples,
+    seed: int,
+    workspace: Workspace,
+    label: str,
+) -> dict[tuple[str, int], _Learnt]:
+    """Each part is (methods, repeat, training rows, rows to score). Results are by learner and part."""
+    jobs: dict[tuple[str, int], _Job] = {}
+    for index, (methods, repeat, train, test) in enumerate(parts):
+        fit_seed, cross_fitted = int(np.random.default_rng([seed, repeat]).integers(2**31)), _cross_fitted(methods)
+        for learner in (learner for method in methods for learner in method.learners):
+            context = FitContext(
+                fit_seed, workspace.cache, workspace.device if isinstance(learner, NetworkLearner) else "cpu"
+            )
+            needed = Examples(
+                examples.inputs.only(learner.featurisers, learner.covariates), examples.truth, examples.patients
+            )
+            jobs[learner.key, index] = _Job(learner, needed, train, test, context, learner.key in cross_fitted)
+    # Longest first, so that no worker is left alone with a long job at the end; one learner's jobs stay together.
+    order = sorted(jobs, key=lambda key: (-jobs[key].learner.seconds_to_fit(len(examples.patients)), key))
+    return dict(zip(order, workspace.executor.map(_learn, [jobs[key] for key in order], label=label), strict=True))
 
 
 def _learn(job: _Job) -> _Learnt:

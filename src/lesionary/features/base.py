@@ -1,6 +1,5 @@
 """What every featuriser offers."""
 
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -25,10 +24,6 @@ class Featuriser(Record):
 
     def measure(self, views: list[Lesion], cache: Cache) -> Features:
         raise NotImplementedError
-
-    @cached_property
-    def key(self) -> str:
-        return self.digest()
 
     @property
     def network_hashes(self) -> list[str]:

@@ -23,7 +23,7 @@ class FitContext:
 
     def key_of(self, learner: "Learner", train: Examples) -> str:
         """Names one fit in the cache."""
-        return digest_of("fit", code_digest(), learner.digest(), train.digest(), self.seed, self.device)
+        return digest_of("fit", code_digest(), learner.key, train.digest(), self.seed, self.device)
 
 
 class Insight(Record):

@@ -29,6 +29,14 @@ class Inputs:
         }
         return type(self)(len(cases), features, {name: values[cases] for name, values in self.covariates.items()})
 
+    def followed_by(self, more: Self) -> Self:
+        features = {
+            key: Features(values=np.concatenate([block.values, more.features[key].values]), names=block.names)
+            for key, block in self.features.items()
+        }
+        covariates = {name: np.concatenate([values, more.covariates[name]]) for name, values in self.covariates.items()}
+        return type(self)(self.case_count + more.case_count, features, covariates)
+
     def only(self, featurisers: Collection[Featuriser], covariates: Collection[str]) -> Self:
         return replace(
             self,
@@ -52,7 +60,7 @@ class Examples:
 
     def digest(self) -> str:
         arrays = self.truth.labels, self.truth.ratings, self.patients
-        return digest_of(self.inputs.digest(), self.truth.target.digest(), *map(_array_digest, arrays))
+        return digest_of(self.inputs.digest(), self.truth.target.key, *map(_array_digest, arrays))
 
 
 def _array_digest(array: np.ndarray) -> str:

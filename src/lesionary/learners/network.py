@@ -74,9 +74,7 @@ class NetworkLearner(Learner):
         network, curve = train_network(
             build, lesson, self.schedule, seed=context.seed, device=context.device, cache=context.cache, key=key
         )
-        onnx = refill_onnx(
-            network, batch(np.zeros(2, int), None)[0], f"{self.digest()}{examples.truth.target.digest()}"
-        )
+        onnx = refill_onnx(network, batch(np.zeros(2, int), None)[0], f"{self.key}{examples.truth.target.key}")
         return network, np.frombuffer(onnx, np.uint8), Insight(curve=curve)
 
     def _seconds(self, sample_count: int, small_step_s: float, full_step_s: float) -> float:

@@ -53,7 +53,9 @@ class Record(BaseModel):
         arrays = safetensors.numpy.load(content)
         return cls.join(json.loads(arrays.pop(_FIELDS).tobytes()), arrays)
 
-    def digest(self) -> str:
+    @property
+    def key(self) -> str:
+        """A hash of the content."""
         return hashlib.sha256(self.to_bytes()).hexdigest()
 
 

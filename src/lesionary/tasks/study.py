@@ -11,6 +11,7 @@ from lesionary.cohort.cases import Cohort
 from lesionary.cohort.survey import Reading
 from lesionary.cohort.variables import Variable
 from lesionary.engine.learning_curve import CurvePoint
+from lesionary.engine.redrawing import Redrawn
 from lesionary.engine.validation import Validated
 from lesionary.learners.examples import Inputs
 from lesionary.targets.classes import ClassTruth
@@ -51,6 +52,7 @@ class Findings:
     descriptions: dict[str, str]  # Of the methods that were asked for; the others in `validated` are baselines.
     primary_metric: str
     seed: int
+    redrawn: Redrawn | None
     curve_points: Sequence[CurvePoint] = ()
 
     @property

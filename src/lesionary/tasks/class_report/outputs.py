@@ -17,6 +17,7 @@ from lesionary.tables.writing import csv_text
 from lesionary.targets.scoring import Scores
 from lesionary.tasks.class_report import comparisons, explanations, learning, paper, performance
 from lesionary.tasks.class_report.misses import miss_section
+from lesionary.tasks.class_report.outlines import outline_section
 from lesionary.tasks.class_report.subgroups import subgroup_section
 from lesionary.tasks.class_report.verdict import verdict_of
 from lesionary.tasks.class_report.visits import visit_section
@@ -55,6 +56,7 @@ def write_findings(
         ),
         *explanations.features_section(findings),
         *explanations.errors_section(findings, workspace),
+        *outline_section(findings),
         *learning.training_section(findings),
         paper.cohort_section(findings),
         *notes_section(study.cohort),

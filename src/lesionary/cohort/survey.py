@@ -1,5 +1,6 @@
 """Reads every case's images once, into the cache, and notes which cases fail."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -7,9 +8,11 @@ from functools import cache as remembered
 from functools import partial
 
 from lesionary.cohort.cases import Cohort, Reason
+from lesionary.cohort.exports import with_series_files
 from lesionary.errors import CaseError
 from lesionary.executor import WORKER_DIED, Executor
-from lesionary.images.formats import files_of
+from lesionary.images.dicom.files import Scope, stamp_of
+from lesionary.images.formats import files_of, is_dicom
 from lesionary.images.lesion import Lesion, LesionFacts
 from lesionary.images.loading import LOADER_VERSION, LesionSource, load_lesions, open_images
 from lesionary.images.volume import Volume
@@ -23,8 +26,10 @@ class _Lesions(Record):
     lesions: list[Lesion]
 
 
-class _Facts(Record):
-    facts: list[LesionFacts]
+class _Known(Record):
+    key: str
+    image_hashes: tuple[str, ...]
+    facts: tuple[LesionFacts, ...]
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Reading:
 
     source: LesionSource
     key: str
-    image_hashes: tuple[str, ...]
+    image_hashes: tuple[str, ...]  # Of a file; for DICOM, of the pixels that were read around the lesion.
     mask_hash: str | None
     facts: tuple[LesionFacts, ...]  # For each segment in each image.
 
@@ -43,18 +48,21 @@ class Reading:
         files = set() if self.source.series_uids or self.source.volume_index is not None else set(self.image_hashes)
         return files | {mark for facts in self.facts for mark in (facts.pixel_hash, facts.series_uid) if mark}
 
-    def lesions(self, cache: Cache, images: Callable[[], list[Volume]] | None = None) -> list[Lesion]:
-        def load() -> _Lesions:
-            return _Lesions(lesions=load_lesions(self.source, images() if images else None))
-
-        return cache.remember(self.key, _Lesions, load).lesions
+    def lesions(self, cache: Cache) -> list[Lesion]:
+        return cache.remember(self.key, _Lesions, lambda: _Lesions(lesions=load_lesions(self.source))).lesions
 
 
 def survey(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int, Reading]:
     """Read the cohort's cases and leave out those that fail. Returns the others' readings by row."""
-    by_images = defaultdict(list)
-    for case in cohort.cases:
-        by_images[case.source.images, case.source.volume_index, case.source.series_uids].append(case)
+    sources = with_series_files([case.source for case in cohort.cases], cache, executor)
+    by_images, unfound = defaultdict(list), []
+    for case, source in zip(cohort.cases, sources, strict=True):
+        if isinstance(source, str):
+            unfound.append((case, source))
+        else:
+            shared = source.images, source.volume_index, source.series_uids, source.series_files
+            by_images[shared].append(replace(case, source=source))
+    cohort.leave_out(unfound, Reason.FAILED)
     groups = list(by_images.values())
     outcomes: list[list[Reading | str]] = executor.map(
         partial(_read_group, cache),
@@ -70,8 +78,8 @@ def survey(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int, Readin
 
 def is_quick_to_read(cohort: Cohort, *, per_case_bytes: int = 0, in_all_bytes: int = 0) -> bool:
     images = {path for case in cohort.cases for path in case.source.images}
-    if any(path.is_dir() for path in images):
-        return len(images) * 100_000_000 <= in_all_bytes
+    if any(map(is_dicom, images)):
+        return len(cohort.cases) * 100_000_000 <= in_all_bytes
     return sum(path.stat().st_size for path in images) <= in_all_bytes + per_case_bytes * len(images)
 
 
@@ -88,16 +96,34 @@ def _read_group(cache: Cache, sources: list[LesionSource]) -> list[Reading | str
 
 
 def _read(cache: Cache, source: LesionSource, images: Callable[[], list[Volume]]) -> Reading:
+    """Hashing a DICOM series would read every slice. So its files' sizes and times find what was read from it
+    before, and its key and hash come from what was read.
+    """
+    are_dicom = list(map(is_dicom, source.images))
+    series_files = source.series_files or ((),) * len(source.images)
     try:
-        image_hashes = tuple(cache.content_hash(files_of(path)) for path in source.images)
+        marks = tuple(
+            digest_of(path.name, stamp_of(files or Scope.of(path).files()))
+            if dicom
+            else cache.content_hash(files_of(path))
+            for path, files, dicom in zip(source.images, series_files, are_dicom, strict=True)
+        )
         mask_hash = cache.content_hash(files_of(source.mask)) if source.mask else None
     except (PermissionError, FileNotFoundError) as error:
         raise CaseError(f"{error.filename} cannot be opened: {error.strerror}.") from None
-    key = digest_of("lesions", LOADER_VERSION, asdict(source) | {"images": image_hashes, "mask": mask_hash})
-    unread = Reading(source, key, image_hashes, mask_hash, facts=())
-    known = cache.remember(
-        digest_of("facts", key),
-        _Facts,
-        lambda: _Facts(facts=[lesion.facts for lesion in unread.lesions(cache, images)]),
-    )
-    return replace(unread, facts=tuple(known.facts))
+    cells = asdict(replace(source, series_files=())) | {"images": marks, "mask": mask_hash}
+    lookup = digest_of("lesions", LOADER_VERSION, cells)
+
+    def load() -> _Known:
+        lesions = load_lesions(source, images())
+        content, facts = _Lesions(lesions=lesions).to_bytes(), tuple(lesion.facts for lesion in lesions)
+        key = hashlib.sha256(content).hexdigest() if any(are_dicom) else lookup
+        cache.write(key, content)
+        hashes = tuple(
+            digest_of([one.pixel_hash for one in facts[index :: len(marks)]]) if are_dicom[index] else mark
+            for index, mark in enumerate(marks)
+        )
+        return _Known(key=key, image_hashes=hashes, facts=facts)
+
+    known = cache.remember(digest_of("known", lookup), _Known, load)
+    return Reading(source, known.key, known.image_hashes, mask_hash, known.facts)

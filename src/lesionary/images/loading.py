@@ -9,18 +9,17 @@ import numpy as np
 from lesionary.errors import CaseError
 from lesionary.geometry import ROUNDING_SKEW, Grid, resample
 from lesionary.images import intensity, markers
-from lesionary.images.formats import open_volume
+from lesionary.images.formats import is_dicom, open_volume
 from lesionary.images.intensity import Modality
 from lesionary.images.lesion import Lesion, LesionFacts, Marker, Scale
 from lesionary.images.masks import read_outline
-from lesionary.images.outline import Outline
+from lesionary.images.outline import Outline, check_lesion_size
 from lesionary.images.volume import Volume
 
 LOADER_VERSION = 1  # Raise it when the same files would give another Lesion; cached ones are then read again.
 
 _MARGIN = 12.0  # Kept around every lesion, in mm or pixels.
 _LEAST_REACH = 20.0  # Kept around the centre of a small one.
-_MOST_LESION_VOXELS = 200_000_000
 _FEWEST_BINS = 8
 
 
@@ -40,6 +39,16 @@ class LesionSource:
     series_uids: tuple[str, ...] = ()
     hu_scale: float | None = None
     hu_offset: float | None = None
+    series_files: tuple[tuple[str, ...], ...] = ()  # Not a cell: each image's DICOM files, where they are known.
+
+    @property
+    def series_uid_of_each(self) -> tuple[str | None, ...]:
+        return self.series_uids if len(self.series_uids) > 1 else (self.series_uids or (None,)) * len(self.images)
+
+    def naming_mask(self, image_index: int) -> Path | None:
+        """The SEG or RTSTRUCT that chooses an image's series, where nothing else does."""
+        is_open = self.series_uid_of_each[image_index] is None and self.images[image_index].is_dir()
+        return self.mask if is_open and self.mask and is_dicom(self.mask) else None
 
     @property
     def marker(self) -> Marker:
@@ -47,7 +56,16 @@ class LesionSource:
 
 
 def open_images(source: LesionSource) -> list[Volume]:
-    return [open_volume(path, volume_index=source.volume_index) for path in source.images]
+    return [
+        open_volume(
+            path,
+            volume_index=source.volume_index,
+            series_uid=source.series_uid_of_each[index],
+            mask=source.naming_mask(index),
+            series_files=source.series_files[index] if source.series_files else (),
+        )
+        for index, path in enumerate(source.images)
+    ]
 
 
 def load_lesions(source: LesionSource, images: list[Volume] | None = None) -> list[Lesion]:
@@ -103,8 +121,9 @@ def _cut_out(source: LesionSource, image: Volume, outline: Outline, declared: Mo
     if outside:
         notes.append("Part of the mask lies outside the image and was left out.")
     outline = _tightened(outline, image.grid)
-    if np.prod(outline.grid.shape_zyx) > _MOST_LESION_VOXELS:
-        raise CaseError(f"the lesion's bounding box has more than {_MOST_LESION_VOXELS:,} voxels. Check the mask.")
+    check_lesion_size(outline.grid.shape_zyx)
+    if source.marker != "whole image":
+        _check_no_slice_missing(outline, image)
 
     half_extent = outline.grid.spacing_zyx * outline.grid.shape_zyx / 2
     margin = np.maximum(_MARGIN, _LEAST_REACH - half_extent)
@@ -164,6 +183,20 @@ def _tightened(outline: Outline, image_grid: Grid) -> Outline:
     box = image_grid.box_covering(outline.grid.corners_lps())
     assert box is not None
     return Outline.around(outline.on(image_grid.crop(box)), image_grid.crop(box))
+
+
+def _check_no_slice_missing(outline: Outline, image: Volume) -> None:
+    """`outline` is on the image's voxels. A lesion that shows on both sides of a gap runs through it."""
+    first_z = round(image.grid.to_index(outline.grid.affine[:3, 3])[0])
+    occupied_z = first_z + np.flatnonzero(outline.mask.any(axis=(1, 2)))
+    for low, high in image.gaps_z:
+        near = occupied_z[(occupied_z > low - 1) & (occupied_z < high + 1)]
+        if near.size and near.max() > low + 0.5 and near.min() < high - 0.5:
+            axis = int(np.abs(image.grid.steps_zyx[0]).argmax())
+            ends = " and ".join(f"{image.grid.to_lps(np.array([z, 0, 0]))[axis]:.1f}" for z in (low, high))
+            raise CaseError(
+                f"a slice is missing inside the lesion, between {'xyz'[axis]} = {ends} mm. Export the series again."
+            )
 
 
 def _touches_edge(outline: Outline, image: Volume) -> bool:

@@ -6,16 +6,25 @@ import numpy as np
 
 from lesionary.errors import CaseError, listed
 from lesionary.geometry import bounding_box
-from lesionary.images.formats import open_volume
+from lesionary.images.formats import NRRD, has_suffix, is_dicom, open_volume
 from lesionary.images.outline import Outline
-from lesionary.images.volume import Volume
+from lesionary.images.segments import choose_segment
+from lesionary.images.slicer import read_segmentation
+from lesionary.images.volume import Volume, reading
 
 _MOST_LABELS = 16  # More values than this, unless a segment is named, is an image or a probability map.
 
 
 def read_outline(path: Path, image: Volume, *, segment: str | None, threshold: float | None) -> Outline:
     """Read the mask at `path`, in the patient space of `image` as its file gives it."""
-    labels = open_volume(path, as_labels=True)
+    with reading(path):
+        if is_dicom(path):
+            from lesionary.images.dicom.masks import read_dicom_outline  # pydicom is slow to load.
+
+            return read_dicom_outline(path, image, segment=segment, threshold=threshold)
+        segmentation = read_segmentation(path) if has_suffix(path, NRRD) and threshold is None else None
+        chosen = segmentation.mask_of(choose_segment(segmentation.segments, segment)) if segmentation else None
+    labels = open_volume(path, as_labels=True) if segmentation is None else segmentation.first_layer
     grid = labels.grid
     if not (labels.has_scale and image.has_scale):
         # With no position on one side, voxel for voxel is the only alignment there is.
@@ -24,6 +33,8 @@ def read_outline(path: Path, image: Volume, *, segment: str | None, threshold: f
             raise CaseError(f"the mask {path.name} is {sizes[0]} but its image is {sizes[1]}. Save both at one size.")
         grid = image.grid
 
+    if chosen is not None:
+        return Outline.around(chosen, grid)
     values = labels.read_all()
     box = bounding_box(values)
     if box is None:

@@ -1,5 +1,7 @@
 """Where a lesion is, in patient space."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +9,13 @@ import numpy as np
 
 from lesionary.errors import CaseError
 from lesionary.geometry import Grid, bounding_box, resample
+
+_MOST_LESION_VOXELS = 200_000_000
+
+
+def check_lesion_size(shape: Sequence[int]) -> None:
+    if math.prod(shape) > _MOST_LESION_VOXELS:
+        raise CaseError(f"the lesion's bounding box has more than {_MOST_LESION_VOXELS:,} voxels. Check the mask.")
 
 
 @dataclass(frozen=True)

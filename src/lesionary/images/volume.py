@@ -22,6 +22,9 @@ class Volume:
     is_flat: bool = False  # A 2D image, not a stack that happens to have one slice.
     modality: Modality | None = None
     series_uid: str | None = None
+    frame_of_reference: str | None = None
+    acquired_z: tuple[float, ...] = ()  # Where the scanner's slices lie, as indices. Empty means on the grid's.
+    gaps_z: tuple[tuple[float, float], ...] = ()  # The acquired slices on either side of missing ones.
     notes: tuple[str, ...] = ()
 
     def read_all(self) -> np.ndarray:

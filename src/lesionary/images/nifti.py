@@ -12,7 +12,7 @@ from lesionary.errors import CaseError
 from lesionary.geometry import Grid
 from lesionary.images.volume import Volume, pick_volume, reading
 
-_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _FORMS_AGREE_MM = 0.01
 
@@ -30,7 +30,7 @@ def open_nifti(path: Path, volume_index: int | None) -> Volume:
     if has_sform and has_qform and not np.allclose(sform, qform, atol=_FORMS_AGREE_MM):
         notes.append("The NIfTI sform and qform disagree; the sform was used.")
     if has_sform or has_qform:
-        affine = _RAS_TO_LPS @ (sform if has_sform else qform)
+        affine = RAS_TO_LPS @ (sform if has_sform else qform)
     else:
         notes.append("The NIfTI file gives no position in the patient; its voxel size was used.")
         affine = np.diag([*(*header.get_zooms(), 1, 1)[:3], 1.0])

@@ -1,1 +1,1 @@
-"""From exports and public data sets to cohort tables."""
+"""From an export or a public data set to a cohort table."""

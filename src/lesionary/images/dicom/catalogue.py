@@ -26,6 +26,7 @@ class Series(Record):
     accession: str
     frame_of_reference: str
     files: list[str]
+    damaged: dict[str, str]  # Those of its files that are cut short, with the cause.
     slices_by_layout: dict[str, int]  # Scouts and colour pictures are not counted.
 
     @property
@@ -85,7 +86,11 @@ class Catalogue(Record):
         for later in (one for part in parts for one in part.series.values()):
             if (earlier := series.setdefault(later.uid, later)) is not later:
                 counts = dict(Counter(earlier.slices_by_layout) + Counter(later.slices_by_layout))
-                joined = {"files": earlier.files + later.files, "slices_by_layout": counts}
+                joined = {
+                    "files": earlier.files + later.files,
+                    "slices_by_layout": counts,
+                    "damaged": earlier.damaged | later.damaged,
+                }
                 series[later.uid] = earlier.model_copy(update=joined)
         damaged = {path: cause for part in parts for path, cause in part.damaged.items()}
         return cls(series=series, masks=[path for part in parts for path in part.masks], damaged=damaged)
@@ -170,6 +175,7 @@ def _series(members: list[Header]) -> Series:
         accession=text("AccessionNumber"),
         frame_of_reference=text("FrameOfReferenceUID"),
         files=[header.path for header in members],
+        damaged={header.path: header.damage for header in members if header.damage},
         slices_by_layout=layouts,
     )
 

@@ -103,11 +103,22 @@ def _numbers(keyword: str, value: bytes, is_little_endian: bool) -> tuple[float,
 
 class _StopAtPixels:
     length: int | None = None
+    _prefix_bytes = 0  # The element's own tag, type and length.
 
-    def __call__(self, tag: int, _vr: str | None, length: int) -> bool:
+    def __call__(self, tag: int, vr: str | None, length: int) -> bool:
         if int(tag) in _PIXEL_TAGS:
-            self.length = length
+            self.length, self._prefix_bytes = length, 8 if vr is None else 12
         return self.length is not None
+
+    def bytes_present(self, file: BinaryIO, stopped_at: int) -> float | None:
+        size = file.seek(0, os.SEEK_END)
+        if self.length != _UNDEFINED_LENGTH:
+            return None if self.length is None else min(self.length, size - stopped_at - self._prefix_bytes)
+        for tail_bytes in (len(_END_OF_FRAGMENTS), 1 << 20):  # Padding or private elements may follow the pixels.
+            file.seek(max(stopped_at, size - tail_bytes))
+            if _END_OF_FRAGMENTS in file.read():
+                return float("inf")
+        return 0
 
 
 @dataclass(frozen=True)
@@ -130,7 +141,7 @@ def parse(path: str, tags: list[Any]) -> Parsed | None:
         stop = _StopAtPixels()
         dataset = read_partial(buffered, stop, force=True)
         is_deflated = dataset.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
-        pixel_bytes = stop.length if is_deflated else _bytes_present(buffered, buffered.tell(), stop.length)
+        pixel_bytes = stop.length if is_deflated else stop.bytes_present(buffered, buffered.tell())
         wanted = Elements({tag: dataset.get_item(tag) for tag in tags if tag in dataset})
         return Parsed(Elements.of(dataset.file_meta) | wanted, dataset, pixel_bytes)
 
@@ -148,15 +159,4 @@ def _parse_plain_image(head: bytes, tags: list[Any], file: BinaryIO) -> Parsed |
     elements.by_tag.update((int(element.tag), element) for element in body)
     if stop.length is None or "NumberOfFrames" in elements or elements.text("Modality") == "SEG":
         return None
-    return Parsed(elements, None, _bytes_present(file, stream.tell(), stop.length))
-
-
-def _bytes_present(file: BinaryIO, start: int, length: int | None) -> float | None:
-    size = file.seek(0, os.SEEK_END)
-    if length != _UNDEFINED_LENGTH:
-        return None if length is None else min(length, size - start - 8)
-    for tail_bytes in (len(_END_OF_FRAGMENTS), 1 << 20):  # Padding or private elements may follow the pixels.
-        file.seek(max(start, size - tail_bytes))
-        if _END_OF_FRAGMENTS in file.read():
-            return float("inf")
-    return 0
+    return Parsed(elements, None, stop.bytes_present(file, stream.tell()))

@@ -8,10 +8,11 @@ import pydicom
 from pydicom import pixels, uid
 
 from lesionary.errors import CaseError
+from lesionary.images.dicom import jpeg_plugin
 from lesionary.images.dicom.elements import discreetly
 from lesionary.images.dicom.headers import Frame
 
-_INSTALL = "pip install python-gdcm pyjpegls pylibjpeg pylibjpeg-openjpeg"
+_INSTALL = "pip install imagecodecs pyjpegls pylibjpeg pylibjpeg-openjpeg"
 _LONGEST_RUN = 32  # Frames that are decoded in one visit to a file.
 
 
@@ -78,10 +79,11 @@ def _plugin(frame: Frame) -> str:
     if not syntax or syntax in uid.UncompressedTransferSyntaxes:
         return ""
     try:
+        jpeg_plugin.register(syntax)
         plugins = pixels.get_decoder(syntax).available_plugins
     except NotImplementedError:
         raise CaseError(f"no decoder exists for its compression, {syntax.name}. Export it uncompressed.") from None
     if not plugins:
         raise CaseError(f"its pixels are compressed as {syntax.name}, and no decoder is installed. Run: {_INSTALL}")
-    # GDCM can end the process on damaged data, so it decodes only what nothing else does.
-    return next((name for name in ("pylibjpeg", "pyjpegls", "pydicom") if name in plugins), "")
+    # Left to itself pydicom prefers GDCM, if that is installed, which can end the process on damaged data.
+    return next((name for name in (jpeg_plugin.NAME, "pyjpegls", "pylibjpeg", "pydicom") if name in plugins), "")

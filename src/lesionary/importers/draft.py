@@ -1,0 +1,51 @@
+"""A cohort table in the making, with all that could not go into it."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Cells = dict[str, str]
+
+
+@dataclass(frozen=True, order=True)
+class Leftover:
+    status: Literal["ambiguous", "failed", "unmatched"]
+    kind: str  # Such as 'mask' or 'sheet row'.
+    item: str
+    problem: str
+
+
+@dataclass
+class Draft:
+    rows: list[Cells] = field(default_factory=list)
+    leftovers: list[Leftover] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, outcomes: Sequence[Cells | Leftover]) -> None:
+        self.rows += [outcome for outcome in outcomes if isinstance(outcome, dict)]
+        self.leftovers += [outcome for outcome in outcomes if isinstance(outcome, Leftover)]
+
+
+def numbered(names: list[str]) -> list[str]:
+    """Make ids distinct, in any letter case too, by numbering those that repeat."""
+    totals = Counter(name.casefold() for name in names)
+    taken, counts, ids = set(totals), Counter[str](), []
+    for name in names:
+        identifier = name
+        while totals[name.casefold()] > 1 and identifier.casefold() in taken:
+            counts[name.casefold()] += 1
+            identifier = f"{name}_{counts[name.casefold()]}"
+        taken.add(identifier.casefold())
+        ids.append(identifier)
+    return ids
+
+
+def path_from(folder: Path, path: Path | str) -> str:
+    """As a table in `folder` has to write it."""
+    try:
+        return Path(os.path.relpath(os.path.realpath(path), os.path.realpath(folder))).as_posix()
+    except ValueError:  # On another Windows drive.
+        return Path(path).absolute().as_posix()

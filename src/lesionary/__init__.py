@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from lesionary.api.applying import evaluate, predict
     from lesionary.api.checking import check
     from lesionary.api.demonstration import demo
+    from lesionary.api.importing import ImportResult, import_deeplesion, import_dicom, import_lidc
     from lesionary.api.results import CheckResult, Run
     from lesionary.api.training import compare, train
     from lesionary.api.upkeep import fetch, open_run
@@ -20,12 +21,16 @@ disable_telemetry()
 # Loaded on first use, so that `lesionary --help` does not wait for pandas and SciPy.
 _MODULE_OF = {
     "CheckResult": "results",
+    "ImportResult": "importing",
     "Run": "results",
     "check": "checking",
     "compare": "training",
     "demo": "demonstration",
     "evaluate": "applying",
     "fetch": "upkeep",
+    "import_deeplesion": "importing",
+    "import_dicom": "importing",
+    "import_lidc": "importing",
     "open_run": "upkeep",
     "predict": "applying",
     "train": "training",
@@ -33,6 +38,7 @@ _MODULE_OF = {
 __all__ = [
     "CheckResult",
     "CohortError",
+    "ImportResult",
     "LesionaryError",
     "Run",
     "__version__",
@@ -41,6 +47,9 @@ __all__ = [
     "demo",
     "evaluate",
     "fetch",
+    "import_deeplesion",
+    "import_dicom",
+    "import_lidc",
     "open_run",
     "predict",
     "train",

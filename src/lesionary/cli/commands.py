@@ -7,6 +7,7 @@ import typer
 
 import lesionary
 from lesionary.cli import options as o
+from lesionary.cli.importing import import_app
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,6 +17,7 @@ app = typer.Typer(
 )
 cache_app = typer.Typer(no_args_is_help=True, help="Look at or empty the cache, which holds patients' pixels.")
 app.add_typer(cache_app, name="cache")
+app.add_typer(import_app, name="import")
 
 SOME_FAILED = 3
 

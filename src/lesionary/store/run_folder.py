@@ -3,7 +3,7 @@
 import datetime
 import json
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -52,9 +52,18 @@ class RunFolder:
 
 @contextmanager
 def claim_folder(
-    path: Path, command: str, settings: Mapping[str, object], inputs: Mapping[str, object], *, replace: bool = False
+    path: Path,
+    command: str,
+    settings: Mapping[str, object],
+    inputs: Mapping[str, object],
+    *,
+    replace: bool = False,
+    guarded: Sequence[str] = (),
 ) -> Iterator[RunFolder]:
-    """Lock `path` for this run. With `replace`, an earlier run of the same command gives way whatever its inputs."""
+    """Lock `path` for this run. With `replace`, an earlier run of the same command gives way whatever its inputs.
+
+    `guarded` names further outputs, of which a user may have their own or an edited one. Those are never replaced.
+    """
     if path.exists() and not path.is_dir():
         raise LesionaryError(f"{path} is a file. Give -o a folder.")
     path.mkdir(parents=True, exist_ok=True)
@@ -66,7 +75,7 @@ def claim_folder(
         identity = digest_of(command, settings, inputs)
         earlier = read_record(path) if (path / RECORD).exists() else None
         if earlier is None:
-            if taken := [name for name in _OUTPUTS if (path / name).exists()]:
+            if taken := [name for name in (*_OUTPUTS, *guarded) if (path / name).exists()]:
                 raise LesionaryError(f"{path} already holds {listed(taken)}, from elsewhere. Give -o a new folder.")
         elif earlier["identity"] == identity and not replace:
             if earlier["status"] == "finished" and _is_intact(path, earlier["files"]):
@@ -76,6 +85,11 @@ def claim_folder(
             raise LesionaryError(
                 f"{path} holds a different run ({_difference(earlier, command, settings)}). Give -o a new folder; "
                 "finished work is reused through the cache."
+            )
+        kept = {name: sha256_of(path / name) for name in guarded if (path / name).is_file()}
+        if edited := [name for name in kept if earlier and earlier.get("files", {}).get(name) != kept[name]]:
+            raise LesionaryError(
+                f"{path / edited[0]} has changed since lesionary wrote it. Move it, or give another -o."
             )
         remove_partials(path)
         record = {
@@ -87,6 +101,7 @@ def claim_folder(
             "settings": settings,
             "versions": {"lesionary": __version__, "python": platform.python_version(), **_library_versions()},
             "inputs": inputs,
+            "files": kept,
         }
         write_atomically(path / RECORD, json.dumps(record, indent=1))
         yield RunFolder(path, record)

@@ -127,9 +127,19 @@ def export(folder: Path) -> None:
     training, _ = command("train", "study/cohort.csv", *options, folder=folder)
     cases = pd.read_csv(folder / "run" / "predictions.csv")["case_id"].nunique()
     assert (folder / "run" / "report.html").is_file()
+    assert cases == 80, cases
     print(
         f"80 patients with Slicer masks and a workbook: import {importing:.0f} s, train {training:.0f} s, {cases} cases"
     )
+
+    scan, sphere = chest((40, 128, 128), 100, 8.5, 715)
+    images = scan.write(folder / "new"), scan.nifti(folder / "new.nii.gz")
+    masks = save(scan.seg({"nodule": sphere}), folder / "seg.dcm"), scan.nifti(folder / "mask.nii.gz", sphere)
+    scores = []
+    for index, (image, mask) in enumerate(zip(images, masks, strict=True)):
+        command("predict", image, "--mask", mask, "--model", "run/model", "-o", f"new{index}", folder=folder)
+        scores.append(pd.read_csv(folder / f"new{index}" / "predictions.csv")["p_malignant"][0])
+    print(f"One lesion's probability from DICOM with SEG: {scores[0]:.6f}; from its NIfTI twin: {scores[1]:.6f}")
 
 
 if __name__ == "__main__":

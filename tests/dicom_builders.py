@@ -205,6 +205,7 @@ class Scan:
             f"kinds: {'list ' * is_layered}domain domain domain",
             "encoding: gzip",
             f"space origin: {_vector(self.position(*start_zyx))}",
+            f"Segmentation_ReferenceImageExtentOffset:={' '.join(map(str, start_zyx[::-1]))}",
         ]
         for index, (name, (layer, label, _)) in enumerate(segments.items()):
             fields = {"ID": f"Segment_{index + 1}", "LabelValue": label, "Layer": layer, "Name": name}

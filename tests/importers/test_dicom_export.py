@@ -214,3 +214,37 @@ def test_r4_the_command_reports_a_damaged_file_with_status_3_and_no_name(tmp_pat
     assert "PA2/IM0004: it is cut short" in done.stdout
     shown = done.stdout + done.stderr + "".join(path.read_text("utf-8") for path in (tmp_path / "out").iterdir())
     assert not [secret for secret in ("Quenneville", BIRTH_DATE, "Traceback") if secret in shown]
+
+
+def test_scans_that_share_their_voxels_are_told_apart_by_slicers_offset(tmp_path, run):
+    scans = patients(tmp_path, ["P1", "P2", "P3"], apart_mm=1.0)  # Two whole pixels.
+    assert list(run(masks=tmp_path / "masks").cohort.series_uid) == [scan.series_uid for scan in scans]
+
+
+def test_a_mask_near_another_patients_voxels_is_not_given_to_them(tmp_path, run):
+    [scan] = patients(tmp_path, ["P1"])
+    absent = replace(scan, origin=(-29.98, 12.53, -204.1))
+    absent.slicer(tmp_path / "masks" / "other.seg.nrrd", {"a": (0, 1, l_shape())}, start_zyx=(1, 2, 3))
+    assert leftovers(run(masks=tmp_path / "masks")) == [("unmatched", "mask", "other.seg.nrrd")]
+
+
+def test_d2_echoes_under_one_uid_are_listed_until_one_is_chosen(tmp_path, run):
+    [scan] = patients(tmp_path, ["P1"])
+    replace(scan, values=noise(seed=9), tags={"EchoTime": 30}).write(tmp_path / "export" / "second echo")
+    assert leftovers(run(masks=tmp_path / "masks")) == [("ambiguous", "case", "P1")]
+    result = run(masks=tmp_path / "masks", volume_index=1)
+    assert checked(result, tmp_path).mask_mean[0] == pytest.approx(noise(seed=9)[l_shape()].mean())
+
+
+def test_folders_stand_in_for_blanked_patient_ids_only_when_asked(tmp_path, run):
+    for name in ("A", "B"):
+        Scan(patient_id="").write(tmp_path / "export" / name / "CT")
+    with pytest.raises(LesionaryError, match="--patients-by-folder"):
+        run()
+    assert list(run(patients_by_folder=True).cohort.patient_id) == ["A", "B"]
+
+
+def test_t6_negative_numbers_from_the_sheet_stay_numbers(tmp_path, run):
+    patients(tmp_path, ["P1"])
+    result = run(table=pd.DataFrame({"id": ["P1"], "change": ["-0.50"], "sign": ["-ve"]}), on="id")
+    assert result.cohort_path.read_text("utf-8").rstrip().endswith(",-0.50,'-ve")

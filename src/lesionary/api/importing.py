@@ -1,12 +1,14 @@
 """`import`: from an export or a public data set to a cohort table."""
 
 import html
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
+from decimal import Decimal
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -15,7 +17,7 @@ from lesionary.errors import LesionaryError, counted, listed
 from lesionary.executor import Executor
 from lesionary.importers.copying import pseudonymised
 from lesionary.importers.deeplesion import draft_deeplesion
-from lesionary.importers.dicom import draft_dicom
+from lesionary.importers.dicom import Choices, draft_dicom
 from lesionary.importers.draft import Draft, Leftover
 from lesionary.importers.joining import Sheet, join_sheet
 from lesionary.importers.lidc import draft_lidc
@@ -46,7 +48,10 @@ class ImportResult:
         cases = f"{counted(len(self.cohort), 'case')} of {counted(self.cohort['patient_id'].nunique(), 'patient')}"
         lines = [*(f"Note: {note}" for note in self.notes), *_leftover_lines(self.unmatched, self.unmatched_path)]
         lines += [f"Imported {cases}.", f"Cohort: {self.cohort_path}"]
-        return "\n".join(lines + ([f"Key:    {self.key_path} (do not share it)"] if self.key_path else []))
+        lines += [f"Key:    {self.key_path} (do not share it)"] if self.key_path else []
+        return "\n".join(
+            [*lines, "Next, give the cohort to 'lesionary check' to see each outline, or to 'lesionary train'."]
+        )
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>{self.cohort.to_html(max_rows=10, index=False)}"
@@ -62,6 +67,8 @@ def import_dicom(
     sheet: str | None = None,
     series: Sequence[str] | str = (),
     segments: Sequence[str] | str = (),
+    volume_index: int | None = None,
+    patients_by_folder: bool = False,
     pseudonymise: bool = False,
     key: Path | str | None = None,
     keep: Sequence[str] | str = (),
@@ -79,16 +86,15 @@ def import_dicom(
     out = _absolute(out)
     ids = _key(out, key) if pseudonymise else None
     own_sheet = Sheet.read(table, on, sheet) if table is not None and on else None
+    choices = Choices(
+        series=_as_list(series),
+        segments=_as_list(segments),
+        volume_index=volume_index,
+        patients_by_folder=patients_by_folder,
+    )
     settings = {"format": "dicom", "pseudonymise": pseudonymise}
     with _importing(out, settings, ["images", "masks"] * pseudonymise, options) as (folder, executor):
-        drafted = draft_dicom(
-            _absolute(source),
-            out,
-            executor,
-            masks=_absolute(masks) if masks else None,
-            series=_as_list(series),
-            segments=_as_list(segments),
-        )
+        drafted = draft_dicom(_absolute(source), _absolute(masks) if masks else None, out, choices, executor)
         columns = join_sheet(drafted.draft, drafted.keys, own_sheet) if own_sheet and drafted.pairs else []
         if ids is None:
             return _finish(folder, drafted.draft)
@@ -122,6 +128,7 @@ def _importing(
 
 def _finish(folder: RunFolder, draft: Draft, key_path: Path | None = None) -> ImportResult:
     """With a key, what was left over is named only beside that key."""
+    draft = draft.writable()
     leftovers = sorted(set(draft.leftovers), key=lambda one: (one.status, one.kind, len(one.item), one))
     unmatched, unmatched_path = _frame(leftovers), folder.path / _UNMATCHED
     if key_path:
@@ -133,9 +140,16 @@ def _finish(folder: RunFolder, draft: Draft, key_path: Path | None = None) -> Im
     if not draft.rows:
         raise LesionaryError("\n".join(["No case could be imported.", *_leftover_lines(unmatched, unmatched_path)]))
     cohort = pd.DataFrame(draft.rows, dtype=str).fillna("")
-    folder.write(_COHORT, "\ufeff" + csv_text(cohort))  # Without the mark, Excel garbles accents.
+    folder.write(
+        _COHORT, "\ufeff" + csv_text(cohort.astype(object).map(_number_if_negative))
+    )  # Without the mark, Excel garbles accents.
     folder.finish(rows={"imported": len(cohort), **Counter(unmatched["status"])})
     return ImportResult(folder.path / _COHORT, cohort, unmatched, unmatched_path, draft.notes, key_path)
+
+
+def _number_if_negative(cell: Any) -> Any:
+    """As text it would be guarded as a formula, and a spreadsheet could not calculate with it."""
+    return Decimal(cell) if re.fullmatch(r"-(0|[1-9]\d*)(\.\d{1,6})?", cell) else cell
 
 
 def _frame(leftovers: list[Leftover]) -> pd.DataFrame:

@@ -15,15 +15,36 @@ _SOME_FAILED = 3
 
 Source = Annotated[Path, Argument(metavar="FOLDER", help="Searched with all its subfolders.")]
 Masks = Annotated[Path | None, Option("--masks", metavar="DIR", help="NRRD or NIfTI masks, paired by geometry.")]
-Table = Annotated[Path | None, Option("--table", metavar="FILE", help="Your sheet of labels and other columns.")]
-On = Annotated[str | None, Option("--on", metavar="COLUMN", help="Its patient ids, accession numbers or mask names.")]
-Series = Annotated[o.Many, Option("--series", metavar="PATTERN", help="Only series so described, such as '*venous*'.")]
-Segments = Annotated[o.Many, Option("--segment", metavar="PATTERN", help="Only segments so named, such as 'GTV*'.")]
-Pseudonymise = Annotated[
-    bool, Option("--pseudonymise", "--pseudonymize", help="Copy the pixels under random ids, without their headers.")
+
+_TABLE, _CHOICES, _SHARING = "Your table", "Settling what is ambiguous", "Sharing"
+Table = Annotated[Path | None, Option("--table", metavar="FILE", rich_help_panel=_TABLE, help="Your sheet of labels.")]
+On = Annotated[
+    str | None,
+    Option("--on", metavar="COLUMN", rich_help_panel=_TABLE, help="Its patient ids, accession numbers or mask names."),
 ]
-KeyFile = Annotated[Path | None, Option("--key", metavar="FILE", help="For --pseudonymise. Default: DIR-key.csv.")]
-Keep = Annotated[o.Many, Option("--keep", metavar="COLUMN", help="Keep a column that --pseudonymise would leave out.")]
+Series = Annotated[
+    o.Many,
+    Option("--series", metavar="PATTERN", rich_help_panel=_CHOICES, help="Only series so described: '*venous*'."),
+]
+Segments = Annotated[
+    o.Many, Option("--segment", metavar="PATTERN", rich_help_panel=_CHOICES, help="Only segments so named: 'GTV*'.")
+]
+VolumeIndex = Annotated[
+    int | None,
+    Option("--volume-index", metavar="N", min=0, rich_help_panel=_CHOICES, help="The echo or phase, from 0."),
+]
+ByFolder = Annotated[
+    bool, Option("--patients-by-folder", rich_help_panel=_CHOICES, help="Take the top folders' names as patient ids.")
+]
+Pseudonymise = Annotated[
+    bool, Option("--pseudonymise", rich_help_panel=_SHARING, help="Copy the pixels under random ids, without headers.")
+]
+KeyFile = Annotated[
+    Path | None, Option("--key", metavar="FILE", rich_help_panel=_SHARING, help="Default: DIR-key.csv, beside DIR.")
+]
+Keep = Annotated[
+    o.Many, Option("--keep", metavar="COLUMN", rich_help_panel=_SHARING, help="Keep a column that would be left out.")
+]
 
 
 def _show(result: "lesionary.ImportResult") -> None:
@@ -41,6 +62,8 @@ def dicom(
     sheet: o.Sheet = None,
     series: Series = None,
     segments: Segments = None,
+    volume_index: VolumeIndex = None,
+    patients_by_folder: ByFolder = False,
     pseudonymise: Pseudonymise = False,
     key: KeyFile = None,
     keep: Keep = None,

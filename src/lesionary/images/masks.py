@@ -5,19 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from lesionary.errors import CaseError, listed
-from lesionary.geometry import Grid, bounding_box
+from lesionary.geometry import bounding_box
 from lesionary.images.formats import NRRD, has_suffix, is_dicom, open_volume
 from lesionary.images.outline import Outline
-from lesionary.images.segments import Segment, choose_segment
+from lesionary.images.segments import choose_segment
 from lesionary.images.slicer import read_segmentation
 from lesionary.images.volume import Volume, reading
 
 _MOST_LABELS = 16  # More values than this, unless a segment is named, is an image or a probability map.
-_MOST_NUMBERED_LABELS = 128  # Whole-body segmentations have about 120.
-
-
-class NotLabelsError(CaseError):
-    """Such as the scan that 3D Slicer saves beside its segmentation."""
 
 
 def read_outline(path: Path, image: Volume, *, segment: str | None, threshold: float | None) -> Outline:
@@ -29,7 +24,7 @@ def read_outline(path: Path, image: Volume, *, segment: str | None, threshold: f
             return read_dicom_outline(path, image, segment=segment, threshold=threshold)
         segmentation = read_segmentation(path) if has_suffix(path, NRRD) and threshold is None else None
         chosen = segmentation.mask_of(choose_segment(segmentation.segments, segment)) if segmentation else None
-    labels = open_volume(path, as_labels=True) if segmentation is None else segmentation.first_layer
+    labels = open_volume(path, as_labels=True) if segmentation is None else segmentation.layers[0]
     grid = labels.grid
     if not (labels.has_scale and image.has_scale):
         # With no position on one side, voxel for voxel is the only alignment there is.
@@ -47,24 +42,6 @@ def read_outline(path: Path, image: Volume, *, segment: str | None, threshold: f
     values = np.nan_to_num(values[box])
     mask = values >= threshold if threshold is not None else _chosen_label(values, segment, path.name)
     return Outline.around(mask, grid.crop(box), labels.notes)
-
-
-def describe_labels(path: Path) -> tuple[Grid, Grid, list[Segment]]:
-    """A label image's grid, the part of it that is drawn on, and its segments if it has names or several labels."""
-    with reading(path):
-        segmentation = read_segmentation(path) if has_suffix(path, NRRD) else None
-    labels = segmentation.first_layer if segmentation else open_volume(path, as_labels=True)
-    values = labels.read_all()
-    box = bounding_box(values)
-    if box is None:
-        raise CaseError("it is empty. Outline the lesion, or remove the file.")
-    if segmentation:
-        return labels.grid, labels.grid.crop(box), segmentation.segments
-    present = np.unique(np.nan_to_num(values[box]))
-    present = present[present != 0]
-    if len(present) > _MOST_NUMBERED_LABELS or (len(present) > 1 and ((present % 1).any() or present[0] < 0)):
-        raise NotLabelsError(f"it holds {len(present):,} different values: it is an image or a probability map.")
-    return labels.grid, labels.grid.crop(box), [Segment(int(label), "") for label in present if len(present) > 1]
 
 
 def _chosen_label(values: np.ndarray, segment: str | None, name: str) -> np.ndarray:

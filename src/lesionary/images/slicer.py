@@ -14,7 +14,8 @@ from lesionary.images.volume import Volume
 
 @dataclass(frozen=True)
 class Segmentation:
-    first_layer: Volume
+    layers: list[Volume]
+    offset_zyx: np.ndarray  # Of its first voxel in the scan that it was drawn on.
     segments: list[Segment]
     _layers_and_labels: list[tuple[np.ndarray, int]]
 
@@ -53,4 +54,7 @@ def read_segmentation(path: Path) -> Segmentation | None:
         Segment(number, name, is_empty=label not in labels_in(layer))
         for number, name, (layer, label) in zip(numbers, names, places, strict=True)
     ]
-    return Segmentation(layers[0], segments, [(layers[layer].read_all(), label) for layer, label in places])
+    offset_zyx = np.array(fields.get("Segmentation_ReferenceImageExtentOffset", "0 0 0").split(), float).reshape(3)[
+        ::-1
+    ]
+    return Segmentation(layers, offset_zyx, segments, [(layers[layer].read_all(), label) for layer, label in places])

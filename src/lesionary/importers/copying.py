@@ -54,6 +54,7 @@ def pseudonymised(
             images=(series_folder(pair.series),),
             series_uids=(pair.series.uid,),
             series_files=(tuple(pair.series.files),),
+            volume_index=int(row["volume_index"]) if row.get("volume_index") else None,
             mask=pair.mask,
             segments=(segment,) if segment else (),
         )

@@ -14,7 +14,7 @@ from lesionary.images.segments import Segment, cell_for
 from lesionary.importers.by_geometry import pair_by_geometry
 from lesionary.importers.by_reference import pair_by_reference
 from lesionary.importers.draft import Cells, Draft, Leftover, numbered, path_from
-from lesionary.importers.export import Export, files_in, series_cells
+from lesionary.importers.export import Export, files_in, series_cells, stack_grids
 from lesionary.importers.pairs import Pair
 from lesionary.tables.cells import fold
 
@@ -40,18 +40,27 @@ class DicomDraft:
         ]
 
 
-def draft_dicom(
-    folder: Path, out: Path, executor: Executor, *, masks: Path | None, series: Sequence[str], segments: Sequence[str]
-) -> DicomDraft:
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """How the user settles what the files leave open."""
+
+    series: Sequence[str]
+    segments: Sequence[str]
+    volume_index: int | None
+    patients_by_folder: bool
+
+
+def draft_dicom(folder: Path, masks: Path | None, out: Path, choices: Choices, executor: Executor) -> DicomDraft:
     """One row for each segment of each mask that finds its series; in an export with no masks, for each volume."""
     mask_files = files_in(masks) if masks else []
     export = Export.read(folder, executor)
+    export = export.with_patients_by_folder() if choices.patients_by_folder else export
     scans = [one for one in export.catalogue.series.values() if one.slice_count]
-    allowed = {one.uid: one for one in scans if _matches([one.description, one.modality, one.uid], series)}
+    allowed = {one.uid: one for one in scans if _matches([one.description, one.modality, one.uid], choices.series)}
     if not allowed:
         described = listed(sorted({f"'{one.description}'" for one in export.catalogue.series.values()}), 30)
         raise LesionaryError(
-            f"No scan in {folder}{' matches --series' if series else ' is usable'}. It holds: {described}."
+            f"No scan in {folder}{' matches --series' if choices.series else ' is usable'}. It holds: {described}."
         )
     volumes = [one for one in allowed.values() if one.is_volume]
 
@@ -76,8 +85,11 @@ def draft_dicom(
 
     pairs.sort(key=lambda pair: (pair.series.patient_id, pair.series.uid, pair.mask or ""))
     shown = {**contours, **labels}
-    lesions = [(pair, one) for pair in pairs for one in _lesions(pair, shown.get(str(pair.mask), ""), segments, draft)]
+    lesions = [
+        (pair, one) for pair in pairs for one in _lesions(pair, shown.get(str(pair.mask), ""), choices.segments, draft)
+    ]
     _write_rows(draft, lesions, out)
+    _settle_volumes(draft, [pair.series for pair, _ in lesions], choices.volume_index, executor)
     _list_patients_without_case(draft, volumes)
     return DicomDraft(draft, [pair for pair, _ in lesions])
 
@@ -91,7 +103,7 @@ def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
 
 def _lesions(pair: Pair, name: str, patterns: Sequence[str], draft: Draft) -> Sequence[Segment | None]:
     if not pair.series.patient_id:
-        problem = "it records no patient id, so its patient's scans could not be kept together. Export it with one."
+        problem = "it has no patient id. If each patient has a folder in the export, give --patients-by-folder."
         draft.leftovers.append(Leftover("unmatched", "series", str(pair.series), problem))
         return []
     if not pair.segments:
@@ -114,12 +126,27 @@ def _write_rows(draft: Draft, lesions: list[tuple[Pair, Segment | None]], out: P
             row["paired_by"] = pair.paired_by
         draft.rows.append(row | {"series_description": pair.series.description})
     rows_of_mask = Counter(pair.mask for pair, _ in lesions if pair.mask)
+    masks_of_series = Counter(uid for uid, _ in {(pair.series.uid, pair.mask) for pair, _ in lesions})
+    if shared := sum(count > 1 for count in masks_of_series.values()):
+        draft.notes.append(
+            f"There are several masks on {shared:,} series, and each is a case. Delete rows that repeat a lesion."
+        )
     if several := {mask for mask, count in rows_of_mask.items() if count > 1}:
         names = Counter(one.name or str(one.number) for pair, one in lesions if one and pair.mask in several)
         draft.notes.append(
             f"Each segment is a case, and there are several in {counted(len(several), 'mask')} "
             f"({listed((name for name, _ in names.most_common()), 10)}). If not all are lesions, choose with --segment."
         )
+
+
+def _settle_volumes(draft: Draft, series_of_row: list[Series], volume_index: int | None, executor: Executor) -> None:
+    stacks = stack_grids(list({series.uid: series for series in series_of_row}.values()), executor)
+    for row, series in zip(draft.rows, series_of_row, strict=True):
+        if len(stacks[series.uid]) > 1:
+            row["volume_index"] = "" if volume_index is None else str(volume_index)
+            if volume_index is None:
+                problem = f"its series holds the volumes {listed(stacks[series.uid])}. Choose with --volume-index."
+                draft.leftovers.append(Leftover("ambiguous", "case", row["case_id"], problem))
 
 
 def _list_patients_without_case(draft: Draft, volumes: list[Series]) -> None:

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +27,21 @@ class Draft:
     def add(self, outcomes: Sequence[Cells | Leftover]) -> None:
         self.rows += [outcome for outcome in outcomes if isinstance(outcome, dict)]
         self.leftovers += [outcome for outcome in outcomes if isinstance(outcome, Leftover)]
+
+    def writable(self) -> "Draft":
+        """Archives from other systems can unpack to names that are no text, and that no table can hold."""
+        problem = "a folder or file in its path has a name in another system's encoding. Rename it."
+        garbled = [row for row in self.rows if any(_as_text(cell) != cell for cell in row.values())]
+        leftovers = [*self.leftovers, *(Leftover("failed", "case", row["image"], problem) for row in garbled)]
+        return Draft(
+            [row for row in self.rows if row not in garbled],
+            [replace(one, item=_as_text(one.item), problem=_as_text(one.problem)) for one in leftovers],
+            self.notes,
+        )
+
+
+def _as_text(name: str) -> str:
+    return name.encode(errors="replace").decode()
 
 
 def numbered(names: list[str]) -> list[str]:

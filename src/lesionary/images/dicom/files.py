@@ -11,18 +11,21 @@ from lesionary.store.records import digest_of
 
 MAX_FILES = 2_000_000
 PREAMBLE_BYTES = 132
+_SNIFFED_BYTES = 1024
+_STANDARD_UID = b"1.2.840.10008."
 _SUFFIXES = (".dcm", ".dicom", ".ima")
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # Old systems write no preamble and start with an element.
 
 
 def looks_like_dicom(name: str, start: bytes) -> bool:
-    return start[128:PREAMBLE_BYTES] == b"DICM" or start[:2] in _FIRST_GROUPS or name.lower().endswith(_SUFFIXES)
+    is_bare = start[:2] in _FIRST_GROUPS and _STANDARD_UID in start[:_SNIFFED_BYTES]
+    return start[128:PREAMBLE_BYTES] == b"DICM" or is_bare or name.lower().endswith(_SUFFIXES)
 
 
 def is_dicom_file(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            return looks_like_dicom(path.name, file.read(PREAMBLE_BYTES))
+            return looks_like_dicom(path.name, file.read(_SNIFFED_BYTES))
     except OSError:
         return path.name.lower().endswith(_SUFFIXES) and not path.is_dir()
 

@@ -26,17 +26,19 @@ def open_series(
     headers = list(filter(None, map(read_header, files or Scope.of(path).files())))
     catalogue, wish = Catalogue.of(headers), wish_for(path, series_uid, mask)
     own_files = set(catalogue.files_for(catalogue.choose(wish)))
-    stacks = series_stacks([header for header in headers if header.path in own_files])
-    return volume_of(_chosen(stacks, volume_index, wish))
+    stacks = _stacks([header for header in headers if header.path in own_files])
+    return _volume(_chosen(stacks, volume_index, wish))
 
 
-def series_stacks(headers: Sequence[Header]) -> list[Stack]:
+def _stacks(headers: Sequence[Header]) -> list[Stack]:
     if damaged := next((header for header in headers if header.damage), None):
         raise CaseError(f"its file {Path(damaged.path).name} cannot be read: {damaged.damage}")
+    if len({header.elements.text("PatientID") for header in headers}) > 1:
+        raise CaseError("its series has slices under several patient ids. Give the folder of one patient.")
     return stacks_of(frame for header in headers for frame in header.frames)
 
 
-def volume_of(stack: Stack) -> Volume:
+def _volume(stack: Stack) -> Volume:
     frames, elements = stack.frames, stack.frames[0].elements
     if elements.number("SamplesPerPixel", 1) != 1 or "PALETTE" in elements.text("PhotometricInterpretation"):
         raise CaseError("it is a colour picture, such as a screenshot. Give the original series.")
@@ -67,9 +69,7 @@ def _chosen(stacks: list[Stack], volume_index: int | None, wish: Wish) -> Stack:
     if holding and (volume_index is None or len(holding) > 1):
         stacks = holding
     if volume_index is None and len(stacks) > 1:
-        shown = listed(
-            f"{index} ({stack.label or 'own plane'}, {len(stack.frames)} slices)" for index, stack in enumerate(stacks)
-        )
+        shown = listed(f"{index} ({stack})" for index, stack in enumerate(stacks))
         raise CaseError(f"its series holds {len(stacks)} volumes. Enter one in the column 'volume_index': {shown}.")
     return stacks[pick_volume(len(stacks), volume_index)]
 

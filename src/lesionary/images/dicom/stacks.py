@@ -8,17 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from lesionary.errors import CaseError
+from lesionary.errors import CaseError, counted
 from lesionary.images.dicom.headers import VARIANTS, Frame
 
 SAME_PLACE_MM = 0.01
 _SAME_DIRECTION = 2e-3
+_PROJECTIONS = ("CR", "DX", "MG", "US")
 
 
 @dataclass(frozen=True)
 class Stack:
     frames: list[Frame]  # Ascending along the normal.
     label: str = ""  # What sets it apart from the other stacks of its series.
+
+    def __str__(self) -> str:
+        return f"{self.label or 'own plane'}, {counted(len(self.frames), 'slice')}"
 
 
 def layout_key(frame: Frame) -> str:
@@ -81,6 +85,8 @@ def _by_layout(frames: list[Frame]) -> list[list[Frame]]:
 
 def _split(frames: list[Frame], label: str) -> list[Stack]:
     if not frames[0].is_placed:
+        if frames[0].elements.text("Modality") in _PROJECTIONS:  # Views, not slices.
+            return [Stack([frame], "view") for frame in sorted(frames, key=_stored_order)]
         return [_in_stored_order(frames)]
     levels = levels_of(np.array([frame.position_lps for frame in frames]) @ normal_of(frames[0])).tolist()
     repeats = Counter(levels)

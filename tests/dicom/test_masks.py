@@ -196,3 +196,11 @@ def test_image_and_mask_in_each_others_place_are_told_apart(tmp_path):
         load(seg, seg)
     with pytest.raises(CaseError, match="not a DICOM SEG or RTSTRUCT"):
         load(folder, folder / "IM0001")
+
+
+def test_m8_two_distant_contours_without_references_stay_one_slice_thick(tmp_path):
+    scan = Scan()
+    contours = [(z, rectangle(6, 9, 5, 8)) for z in (4, 7)]
+    path = save(scan.rtstruct({"a": contours}, names_series=False), tmp_path / "RS")
+    for image in (scan.write(tmp_path / "ct"), scan.nifti(tmp_path / "ct.nii")):
+        assert np.flatnonzero(drawn(image, path).any(axis=(1, 2))).tolist() == [4, 7]

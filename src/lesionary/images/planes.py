@@ -13,6 +13,7 @@ from lesionary.images.volume import Volume
 _PARALLEL = 0.9999  # A cosine: within 0.8°.
 _ON_SLICE = 0.25  # Of a slice step.
 _SAME_PLANE_MM = 0.05
+_THICKEST_SLICE_MM = 10.0
 _MOST_SLICES = 1_000_000
 
 
@@ -67,12 +68,13 @@ def stack_drawings(
     *,
     combine: np.ufunc,
     step_mm: float | None = None,
-    is_drawn_on_image: bool,
+    is_drawn_on_image: bool | None,
     notes: tuple[str, ...] = (),
 ) -> Outline:
     """Drawings on the image's slices fill those slices; any others fill slabs as thick as they are apart.
 
     `own_grid` gives the drawings' plane, and their pixels too where the image's are not parallel to it.
+    `is_drawn_on_image` is None where the files do not say.
     """
     normal = _normals(own_grid)[0]
     alignment = np.abs(_normals(image.grid) @ normal)
@@ -85,6 +87,10 @@ def stack_drawings(
     drawn_z = np.array([grid.to_index(drawing.points_lps)[:, 0].mean() for drawing in drawings])
     apart = [step for step in np.diff(np.sort(drawn_z)).tolist() if step * mm_per_index > _SAME_PLANE_MM]
     step_z = min([step_mm / mm_per_index, *apart]) if step_mm else median_low(apart or [1.0])
+
+    is_regular = sum(abs(step / step_z - 1) < 0.1 for step in apart) > 1
+    if not (step_mm or is_regular) and (is_drawn_on_image is None or step_z * mm_per_index > _THICKEST_SLICE_MM):
+        step_z = min(step_z, 1.0)  # One long step parts two islands; it is no slice thickness.
 
     slabs = None
     if is_parallel and (is_drawn_on_image or step_z < 1.5):

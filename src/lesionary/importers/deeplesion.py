@@ -44,6 +44,8 @@ def draft_deeplesion(source: Path, out: Path, executor: Executor) -> Draft:
     table = read_table(source / "DL_info.csv" if source.is_dir() else source, expected=[*_REQUIRED, *_CARRIED, *_CODED])
     if missing := [name for name in _REQUIRED if table.find(name) is None]:
         raise LesionaryError(f"{table.name} has no column {listed(missing)}. Its columns: {listed(table.columns, 60)}.")
+    if not table.rows:
+        raise LesionaryError(f"{table.name} has no rows below the header.")
     if not (table.folder / "Images_png").is_dir():
         raise LesionaryError(f"There is no folder Images_png beside {table.name}. Unpack DeepLesion's archives there.")
     columns = {name: table.find(name) or "" for name in (*_REQUIRED, *_CARRIED, *_CODED)}

@@ -75,8 +75,10 @@ class Elements:
             return value if isinstance(value, str) else "\\".join(value)
         if value.isascii() and b"\x1b" not in value:
             return value.decode().strip("\0 ")
-        encodings = charset.convert_encodings(self.text("SpecificCharacterSet").split("\\"))
-        return charset.decode_bytes(value, encodings, set()).strip("\0 ")
+        declared = self.text("SpecificCharacterSet") if keyword != "SpecificCharacterSet" else ""
+        with suppress(CaseError), discreetly():
+            return charset.decode_bytes(value, charset.convert_encodings(declared.split("\\")), set()).strip("\0 ")
+        return value.decode("latin-1").strip("\0 ")
 
     def numbers(self, keyword: str) -> tuple[float, ...]:
         """Empty if the element is absent, blank or not numeric."""

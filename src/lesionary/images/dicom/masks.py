@@ -39,12 +39,13 @@ def read_dicom_outline(path: Path, image: Volume, *, segment: str | None, thresh
                 f"it belongs to another frame of reference than the image, so to another scan{drawn_on}. "
                 "Give the scan that it was drawn on."
             )
-        is_own = image.series_uid in references.mask_series_uids
+        is_known = image.series_uid and references.mask_series_uids
+        is_own = image.series_uid in references.mask_series_uids if is_known else None
         if is_seg:
             outline = seg_outline(header, dataset, chosen, image, threshold, is_own)
         else:
             outline = structure_outline(dataset, chosen, image, is_own)
-    if image.series_uid and references.mask_series_uids and not is_own:
+    if is_own is False:
         note = "The mask was drawn on another series with the same coordinates, and placed by position."
         return replace(outline, notes=(*outline.notes, note))
     return outline

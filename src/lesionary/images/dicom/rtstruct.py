@@ -33,7 +33,7 @@ def structure_frame_of_reference(dataset: Dataset, segment: Segment) -> str:
     return str(item.get("ReferencedFrameOfReferenceUID") or "")
 
 
-def structure_outline(dataset: Dataset, segment: Segment, image: Volume, is_drawn_on_image: bool) -> Outline:
+def structure_outline(dataset: Dataset, segment: Segment, image: Volume, is_drawn_on_image: bool | None) -> Outline:
     contours = list(_contours(dataset, segment.number))
     closed = list(filter(_encloses, contours))
     skipped = len(contours) - len(closed)

@@ -26,7 +26,12 @@ def seg_segments(header: Header, dataset: Dataset) -> list[Segment]:
 
 
 def seg_outline(
-    header: Header, dataset: Dataset, segment: Segment, image: Volume, threshold: float | None, is_drawn_on_image: bool
+    header: Header,
+    dataset: Dataset,
+    segment: Segment,
+    image: Volume,
+    threshold: float | None,
+    is_drawn_on_image: bool | None,
 ) -> Outline:
     is_label_map = _is_label_map(dataset)
     frames = [frame for frame in header.frames if is_label_map or _segment_number(frame) == segment.number]

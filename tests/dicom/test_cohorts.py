@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -65,15 +63,3 @@ def test_x4_changed_pixels_are_read_again(tmp_path):
     scan.values += 7
     scan.write(tmp_path / "ct")
     assert check(rows, tmp_path).cases.mask_mean[0] == pytest.approx(before + 7)
-
-
-def test_nifti_users_do_not_load_pydicom(tmp_path):
-    scan = Scan()
-    scan.nifti(tmp_path / "ct.nii"), scan.nifti(tmp_path / "mask.nii", l_shape())
-    (tmp_path / "cohort.csv").write_text("image,mask\nct.nii,mask.nii\n")
-    script = (
-        "import sys, lesionary, lesionary.cli.commands; "
-        "print(lesionary.check(sys.argv[1], cache=sys.argv[2], workers=1).is_usable, 'pydicom' in sys.modules)"
-    )
-    output = subprocess.check_output([sys.executable, "-c", script, tmp_path / "cohort.csv", tmp_path], text=True)
-    assert output.split() == ["True", "False"]

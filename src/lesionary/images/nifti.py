@@ -1,10 +1,8 @@
 """NIfTI, read with nibabel, which keeps a sheared sform as it is."""
 
 import math
-import sys
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 from isal import igzip
@@ -18,20 +16,10 @@ _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _FORMS_AGREE_MM = 0.01
 
 
-@cache
-def _nibabel() -> ModuleType:
-    """nibabel loads pydicom only to parse a rare header extension, and that takes three times as long as the rest."""
-    is_held_back = sys.modules.setdefault("pydicom", None) is None  # type: ignore[arg-type]
-    try:
-        import nibabel
-    finally:
-        if is_held_back:
-            del sys.modules["pydicom"]
-    return nibabel
-
-
 def open_nifti(path: Path, volume_index: int | None) -> Volume:
-    image = _nibabel().load(path)
+    import nibabel  # Slow to load, and DICOM users never need it.
+
+    image = nibabel.load(path)
     header, stored = image.header, image.dataobj
     shape_xyz = (*image.shape, 1, 1)[:3]
     volume = pick_volume(math.prod(image.shape[3:]), volume_index)

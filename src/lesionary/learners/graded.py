@@ -91,4 +91,4 @@ class GradedDenseNet(NetworkLearner):
         )
 
     def seconds_to_fit(self, case_count: int) -> float:
-        return self._seconds(case_count, 0.25, 12)
+        return self._seconds(case_count, 0.08, 12)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 import platformdirs
+from pydantic import ValidationError
 
 from lesionary.errors import LesionaryError
 from lesionary.store.files import sha256_of, write_atomically
@@ -59,7 +60,8 @@ class Cache:
 
     def remember(self, key: str, kind: type[R], compute: Callable[[], R]) -> R:
         if (content := self.read(key)) is not None:
-            return kind.from_bytes(content)
+            with suppress(ValidationError):  # Another version of lesionary wrote it, in another form.
+                return kind.from_bytes(content)
         record = compute()
         self.write(key, record.to_bytes())
         return record

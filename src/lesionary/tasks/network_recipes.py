@@ -133,7 +133,7 @@ class VoxelRecipe(_VotingRecipe):
 
 class DenseNetRecipe(NetworkRecipe):
     schedules: ClassVar[dict[str, Schedule]] = {
-        "small": Schedule(epochs=30, most_steps=900, batch_size=16, learning_rate=3e-3, anneals=True),
+        "small": Schedule(epochs=50, most_steps=1500, batch_size=16, learning_rate=5e-3, anneals=True),
         "full": Schedule(epochs=100, batch_size=32, learning_rate=1e-3, anneals=False),
     }
     objective: Objective

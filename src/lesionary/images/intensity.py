@@ -9,26 +9,27 @@ from lesionary.errors import CaseError
 Modality = Literal["CT", "MR", "other", "8-bit"]
 
 PADDING_BELOW_HU = -1500  # Scanners fill the corners outside their field of view with -2000 and below.
-_FAT_HU = -50
+_FAT_HU, _BONE_HU = -50, 700
 _DENSEST_HU = 32000
 
 
 def settle_modality(declared: Modality | None, slices: np.ndarray, *, rescaled: bool) -> tuple[Modality, list[str]]:
     """Check a declared modality against the values, or infer one. `rescaled` says that the table vouches for HU."""
-    sample = slices if slices.size < 1 << 21 else slices[:, ::2, ::2]
+    sample = slices if slices.size < 1 << 21 else slices[:, ::3, ::3]
     measured = sample[np.isfinite(sample)] if sample.dtype.kind == "f" else sample
     if not measured.size:
         raise CaseError("the image holds no numbers around the lesion, only NaN. Export it again.")
     low, high = float(measured.min()), float(measured.max())
     shown = f"its values run from {low:g} to {high:g}"
     in_body = measured[measured > PADDING_BELOW_HU] if low <= PADDING_BELOW_HU else measured
-    could_be_hu = bool(in_body.size) and float(in_body.min()) <= _FAT_HU and high <= _DENSEST_HU
+    # Percentiles, because resampled MR overshoots below zero here and there, and so does CT stored as HU + 1024.
+    darkest, bright = np.percentile(in_body, [0.5, 90]) if in_body.size and high <= _DENSEST_HU else (np.inf, np.inf)
+    could_be_hu = darkest <= _FAT_HU
+    is_soft_tissue_crop = bright < _BONE_HU and in_body.min() < 0 and high - low > -_FAT_HU
 
-    if rescaled or (declared == "CT" and could_be_hu):
+    if rescaled or (declared == "CT" and (could_be_hu or is_soft_tissue_crop)):
         return "CT", []
     if declared == "CT":
-        if low < 0 and high - low > 50 and high <= _DENSEST_HU and in_body.size:  # A tight crop of soft tissue.
-            return "CT", []
         raise CaseError(
             f"the image is declared CT, but {shown}, which cannot be Hounsfield units. If HU = value × scale + offset, "
             "fill the columns 'hu_scale' and 'hu_offset' (an offset of 0 confirms HU). For a windowed image, set "

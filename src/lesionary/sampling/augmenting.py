@@ -6,9 +6,10 @@ import numpy as np
 def flip_and_turn(batch: np.ndarray, rng: np.random.Generator, *, also_z: bool = False) -> np.ndarray:
     """Give each of (sample, ..., y, x) one of the square's eight flips and quarter turns."""
     changed = np.empty_like(batch)
-    for index, (turns, mirror, upend) in enumerate(rng.integers((4, 2, 1 + also_z), size=(len(batch), 3))):
-        axes = (-1,) * int(mirror) + (-3,) * int(upend)
-        changed[index] = np.flip(np.rot90(batch[index], turns, axes=(-2, -1)), axes)
+    draws = rng.integers((4, 2, 1 + also_z), size=(len(batch), 3))
+    for turns, mirror, upend in set(map(tuple, draws.tolist())):
+        chosen = (draws == (turns, mirror, upend)).all(axis=1)
+        changed[chosen] = np.flip(np.rot90(batch[chosen], turns, axes=(-2, -1)), (-1,) * mirror + (-3,) * upend)
     return changed
 
 

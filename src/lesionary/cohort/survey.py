@@ -27,7 +27,7 @@ class _Lesions(Record):
 
 
 class _Known(Record):
-    key: str
+    lesions_key: str
     image_hashes: tuple[str, ...]
     facts: tuple[LesionFacts, ...]
 
@@ -123,7 +123,7 @@ def _read(cache: Cache, source: LesionSource, images: Callable[[], list[Volume]]
             digest_of([one.pixel_hash for one in facts[index :: len(marks)]]) if are_dicom[index] else mark
             for index, mark in enumerate(marks)
         )
-        return _Known(key=key, image_hashes=hashes, facts=facts)
+        return _Known(lesions_key=key, image_hashes=hashes, facts=facts)
 
     known = cache.remember(digest_of("known", lookup), _Known, load)
-    return Reading(source, known.key, known.image_hashes, mask_hash, known.facts)
+    return Reading(source, known.lesions_key, known.image_hashes, mask_hash, known.facts)

@@ -234,3 +234,14 @@ def test_check_can_be_repeated_in_its_folder_after_a_fix(diagnosed, tmp_path):
     assert len(lesionary.check(diagnosed.assign(mask="gone.nii").head(3), out=tmp_path, **QUIET).problems) == 3
     assert not lesionary.check(diagnosed.head(3), out=tmp_path, **QUIET).problems
     assert Path(tmp_path / "failures.csv").read_text().count("\n") == 1
+
+
+def test_t2_rows_of_units_and_totals_are_no_cases_but_are_accounted_for():
+    rows = [["", "", "years"], ["a", __file__, 61], ["b", "", 70], ["Total", "", 131]]
+    cohort = read_cohort(pd.DataFrame(rows, columns=["patient_id", "image", "age"]), needs_patients=True)
+    assert [case.patient_id for case in cohort.cases] == ["a"]
+    assert {entry.row: entry.reason for entry in cohort.left_out} == {
+        2: "totals or units",
+        4: "failed",
+        5: "totals or units",
+    }

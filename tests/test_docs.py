@@ -20,7 +20,10 @@ def options_of(command):
 def test_links_lead_somewhere_and_options_exist(page):
     assert [link for link in re.findall(r"\]\(([^)#]+)", PAGES[page]) if not (page.parent / link).exists()] == []
     of_other_programs = {"--help", "--only", "--data", "--constraint"}
-    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", PAGES[page])) <= options_of(typer.main.get_command(app)) | of_other_programs
+    assert (
+        set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", PAGES[page]))
+        <= options_of(typer.main.get_command(app)) | of_other_programs
+    )
 
 
 def test_every_method_and_setting_is_documented():

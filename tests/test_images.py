@@ -154,7 +154,9 @@ def test_i2_padding_stays_out_of_the_statistics(tmp_path):
     assert radiomic_features(lesion_of(tmp_path, padded, MASK))["rim: near surroundings 10th percentile"] > -900
 
 
-@pytest.mark.parametrize("values", [HU.clip(0, 255), HU.astype(np.int32) + 32768, HU + 1024, np.where(HU < -880, -2000, HU + 1624)])
+@pytest.mark.parametrize(
+    "values", [HU.clip(0, 255), HU.astype(np.int32) + 32768, HU + 1024, np.where(HU < -880, -2000, HU + 1624)]
+)
 def test_i2_a_ct_that_cannot_be_hu_is_refused_with_its_range(tmp_path, values):
     with pytest.raises(CaseError, match=f"run from {values.min()} to {values.max()}"):
         lesion_of(tmp_path, values, MASK, modalities=("CT",))

@@ -118,9 +118,9 @@ def test_calibration_recovers_true_probabilities_and_never_reverses_scores():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(5000, 1))
     truth = (rng.random(scores.shape) < expit(2 * scores - 1)).astype(float)
-    fitted = Calibration.fit(scores, truth, patient_count=5000)
+    fitted = Calibration.fit(scores, truth, np.ones_like(truth))
     assert (*fitted.slopes, *fitted.intercepts) == pytest.approx((2, -1), abs=0.12)
-    assert Calibration.fit(-scores, truth, patient_count=5000).slopes[0] > 0
+    assert Calibration.fit(-scores, truth, np.ones_like(truth)).slopes[0] > 0
 
 
 def test_ratings_soften_borderline_labels_whatever_their_scale():

@@ -92,7 +92,7 @@ def _cases_table(
     rows: list[dict[str, object]] = []
     for entry in cohort.left_out:
         ids = {"case_id": entry.case_id, "patient_id": entry.patient_id, "row": entry.row}
-        status = "failed" if entry.reason is Reason.FAILED else "repeat"
+        status = "failed" if entry.reason is Reason.FAILED else "skipped"
         rows.append(ids | {"status": status, "problem": " ".join([entry.detail, *messages[entry.row]])})
     for case in cohort.cases:
         facts = readings[case.row].facts[0]

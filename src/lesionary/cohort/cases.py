@@ -20,6 +20,7 @@ class Case:
 
 class Reason(StrEnum):
     REPEAT = "repeat of another row"
+    REMARK = "totals or units"
     FAILED = "failed"
     UNLABELLED = "no label"
     SEEN = "seen in training"

@@ -76,7 +76,7 @@ def read_labels(
 
 
 def _key(label: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(label))
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(label)).removesuffix(".")
 
 
 def _order(spellings: Mapping[str, Counter[str]], *, from_ratings: bool) -> tuple[dict[str, str], bool]:

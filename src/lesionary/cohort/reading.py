@@ -1,5 +1,6 @@
 """From a table to a cohort of identified cases."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,13 +8,14 @@ from dataclasses import replace
 from lesionary.cohort.cases import Case, Cohort, LeftOut, Reason
 from lesionary.cohort.sources import POINT_COLUMNS, SOURCE_COLUMNS, SourceReader
 from lesionary.errors import CohortError, LesionaryError, Problem, counted, listed
-from lesionary.tables.cells import name_key
-from lesionary.tables.reading import Row, Table, TableSource, read_table
+from lesionary.tables.cells import looks_numeric, name_key
+from lesionary.tables.reading import Row, TableSource, read_table
 
 STANDARD_COLUMNS = (
     *("case_id", "patient_id", *SOURCE_COLUMNS, "label", "ratings", "time", "event"),
     *("split", "site", "stain", "visit"),
 )
+_TOTALS = re.compile(r"((grand |sub)?totals?|sum|mean|average|median):?", re.IGNORECASE)
 
 
 def read_cohort(
@@ -33,12 +35,12 @@ def read_cohort(
     for name in ("image", "patient_id") if needs_patients else ("image",):
         if name not in cohort.roles and name not in renamed:
             cohort.column(name, f"(name yours with --column {name}=NAME)")
-    if not table.rows:
-        cohort.problems.append(Problem("there are no rows below the header."))
-    if "image" not in cohort.roles or not table.rows:
+    if "image" not in cohort.roles:
         raise CohortError(table.name, cohort.problems)
 
-    rows = _without_repeats(cohort, _with_ids(table, cohort.roles))
+    rows = _without_repeats(cohort, _with_ids(_without_remarks(cohort), cohort.roles))
+    if not rows:
+        raise CohortError(table.name, [*cohort.problems, Problem("there are no cases below the header.")])
     _check_ids(cohort, rows)
     _check_outcomes_agree(cohort, rows)
     reader = SourceReader(table, [row.cells for row in rows])
@@ -55,10 +57,25 @@ def read_cohort(
     return cohort
 
 
-def _with_ids(table: Table, roles: Mapping[str, str]) -> list[Row]:
+def _without_remarks(cohort: Cohort) -> list[Row]:
+    """Pass over a row of units below the header and rows of totals. Neither has an image, or an id of a case."""
+    rows, id_columns = [], [cohort.roles[name] for name in ("case_id", "patient_id") if name in cohort.roles]
+    for row in cohort.table.rows:
+        filled = list(filter(None, row.cells.values()))
+        is_units = row is cohort.table.rows[0] and not any(row.cells[own] for own in id_columns)
+        is_units &= not any(map(looks_numeric, filled)) and not row.cells.get(cohort.roles.get("label", ""))
+        if not row.cells[cohort.roles["image"]] and (is_units or (filled and _TOTALS.fullmatch(filled[0]))):
+            cohort.left_out.append(LeftOut(row.number, "", "", Reason.REMARK))
+            cohort.notes.append(f"Row {row.number} holds totals or units, not a case, and was passed over.")
+        else:
+            rows.append(row)
+    return rows
+
+
+def _with_ids(table_rows: list[Row], roles: Mapping[str, str]) -> list[Row]:
     """Add the standard names to each row's cells, and the ids that the table may leave out."""
     rows = [
-        replace(row, cells={**row.cells, **{name: row.cells[own] for name, own in roles.items()}}) for row in table.rows
+        replace(row, cells={**row.cells, **{name: row.cells[own] for name, own in roles.items()}}) for row in table_rows
     ]
     for name in set(STANDARD_COLUMNS) - set(roles):
         for row in rows:
@@ -84,7 +101,7 @@ def _without_repeats(cohort: Cohort, rows: list[Row]) -> list[Row]:
         if first is not row:
             ids = row.cells["case_id"], row.cells["patient_id"]
             cohort.left_out.append(LeftOut(row.number, *ids, Reason.REPEAT, f"It repeats row {first.number}."))
-    if repeats := [entry.row for entry in cohort.left_out]:
+    if repeats := [entry.row for entry in cohort.left_out if entry.reason is Reason.REPEAT]:
         cohort.notes.append(f"Dropped {counted(len(repeats), 'exact repeat')} of earlier rows: row {listed(repeats)}.")
     return list(first_of.values())
 

@@ -9,7 +9,7 @@ from lesionary.cohort.cases import Case, Cohort, Reason
 from lesionary.errors import Problem
 from lesionary.tables.cells import fold, is_missing, looks_numeric
 
-_FEW_VALUES = 6  # Up to this many numbers beside text are stages such as 1, 2, 4a; more are a measurement with typos.
+_FEW_VALUES = 6  # Up to this many digits beside text are stages such as 1, 2, 4a; more are a measurement with typos.
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ def read_variable(
     texts = {case.row: case.cells[key] for case in cohort.cases if not is_missing(case.cells[key])}
     if is_numeric is None:
         numeric = [text for text in texts.values() if looks_numeric(text)]
-        is_numeric = len(numeric) == len(texts) or (len(set(numeric)) > _FEW_VALUES and len(numeric) > len(texts) / 2)
+        is_measurement = len(set(numeric)) > _FEW_VALUES or any(len(text) > 1 for text in numeric)
+        is_numeric = len(numeric) == len(texts) or (is_measurement and len(numeric) > len(texts) / 2)
         if cohort.cases and not texts and not is_lenient:
             cohort.problems.append(Problem(f"the column '{column}' {wanted_for} is empty."))
     if not is_numeric:

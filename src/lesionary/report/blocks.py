@@ -79,7 +79,7 @@ class Verdict:
     badge: str
     headline: str
     details: Sequence[str] = ()
-    tone: Literal["good", "unclear", "bad"] = "unclear"
+    tone: Literal["good", "unclear", "bad", "plain"] = "unclear"
 
     def __str__(self) -> str:
         return "\n".join([f"{self.badge}: {self.headline}", *self.details])

@@ -25,7 +25,7 @@ def why_picture(lesion: Lesion, reason: Reason) -> bytes:
 def legend_of(reason: Reason) -> str:
     if isinstance(reason, ScoreMap):
         return reason.title
-    return "Votes per slice" if isinstance(reason, SliceVotes) else "Features' pushes"
+    return "Votes per slice" if isinstance(reason, SliceVotes) else "Features"
 
 
 def _blank(width_px: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:

@@ -25,12 +25,23 @@ class ClassTarget(Record):
         ranks = np.arange(len(self.classes))
         return (labels[:, None] >= ranks[1:] if self.is_cumulative else labels[:, None] == ranks).astype(float)
 
+    def calibrates_on(self, labels: np.ndarray) -> np.ndarray:
+        """As (case, column): whether the case counts when that column is calibrated.
+
+        In triage, the lower boundary is calibrated among the cases below the upper one. The three probabilities then
+        always fit together, as two separate boundaries' would not.
+        """
+        counts = np.ones_like(self.encode(labels), bool)
+        counts[:, 0] = labels < 2 if self.is_graded else True
+        return counts
+
     def decode(self, columns: np.ndarray) -> np.ndarray:
-        """Turn probabilities of the encoded columns into probabilities of the classes."""
+        """Turn the calibrated columns into probabilities of the classes."""
         if not self.is_cumulative:
             return columns / columns.sum(axis=1, keepdims=True)
-        at_least = -np.sort(-columns, axis=1)
-        return -np.diff(at_least, prepend=1, append=0, axis=1) + 0.0
+        last = columns[:, -1:]
+        others = np.hstack([1 - columns[:, :1], columns[:, :1]]) if self.is_graded else 1
+        return np.hstack([(1 - last) * others, last])
 
 
 @dataclass(frozen=True)

@@ -135,10 +135,11 @@ def _fit_blend(
     weights = blend_weights(
         by_source, encoded, doubts=[source.doubt for source in sources][1:], patient_count=patient_count
     )
+    case_weights = truth.target.calibrates_on(truth.labels) * patient_count / len(patients)
     return Blend(
         source_weights={source.name: weight for source, weight in zip(sources, weights, strict=True)},
         learner_weights=tuple(np.repeat(weights / counts, counts)),
-        calibration=Calibration.fit(_weighted_sum(by_source, weights), encoded, patient_count=patient_count),
+        calibration=Calibration.fit(_weighted_sum(by_source, weights), encoded, case_weights),
     )
 
 

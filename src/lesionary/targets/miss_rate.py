@@ -27,15 +27,18 @@ class MissBound(Record):
         """Takes the held-out positive cases alone.
 
         A patient's loss is the share of their positive lesions that would be cleared. The threshold is the lowest at
-        which (sum of losses + 1) / (patients + 1) is within the rate.
+        which (sum of losses + 1) / (patients + 1) is within the rate. Patients with many small lesions are the ones
+        most often missed, so the same must also hold with every lesion weighing alike.
         """
         _, patient_of, case_counts = np.unique(patients, return_inverse=True, return_counts=True)
         order = np.argsort(-first_class_probabilities, kind="stable")
-        losses = np.cumsum(1 / case_counts[patient_of][order])
-        allowed_loss = max_miss_rate * (len(case_counts) + 1) - 1 + 1e-9
-        clear_above = (
-            first_class_probabilities[order][np.searchsorted(losses, allowed_loss, "right")] if allowed_loss >= 0 else 1
+        by_patient, by_lesion = (
+            np.cumsum(1 / case_counts[patient_of][order]),
+            np.arange(1, len(order) + 1) / case_counts.mean(),
         )
+        allowed_loss = max_miss_rate * (len(case_counts) + 1) - 1 + 1e-9
+        allowed_misses = np.searchsorted(np.maximum(by_patient, by_lesion), allowed_loss, "right")
+        clear_above = first_class_probabilities[order][allowed_misses] if allowed_loss >= 0 else 1
         return cls(max_miss_rate=max_miss_rate, clear_above=clear_above, patient_count=len(case_counts))
 
     def hold_back(self, answers: ClassAnswers, target: ClassTarget) -> ClassAnswers:

@@ -10,7 +10,7 @@ from lesionary.errors import counted, listed
 from lesionary.metrics.bootstrap import Estimate
 from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Gallery, Picture, Report, Section, Text, Verdict, with_interval
-from lesionary.targets.classes import ClassAnswers
+from lesionary.targets.classes import DECLINED, ClassAnswers
 from lesionary.tasks.class_report.visits import visit_section
 from lesionary.tasks.class_report.wording import in_sentence, rule_text
 from lesionary.tasks.task import task_named
@@ -48,7 +48,8 @@ def prediction_report(
 ) -> Report:
     target = model.predictor.head.target
     called = answers.columns(target)["prediction"]
-    counts = listed(f"{count:,} {name}" for name, count in zip(*np.unique(called, return_counts=True), strict=True))
+    names = dict.fromkeys([*target.classes, DECLINED])
+    counts = listed(f"{(called == name).sum():,} {name}" for name in names if name in called)
     headline = f"{counted(len(called), 'case')} predicted: {counts}."
     if cohort.failures:
         headline += f" {counted(len(cohort.failures), 'case')} failed."
@@ -70,7 +71,7 @@ def prediction_report(
     return Report(
         f"{task_named(model.task).title}: predictions",
         cohort.table.name,
-        Verdict("Predictions", headline, model_summary(model)),
+        Verdict("Predictions", headline, model_summary(model), "plain"),
         [
             *visit_section(cohort.cases, target, answers.probabilities, called, "prediction"),
             cases,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lesionary.targets.classes import ClassTarget
+from lesionary.targets.classes import DECLINED, ClassTarget
 from lesionary.targets.deciding import MostRaised
 from lesionary.targets.head import ClassHead
 
@@ -51,14 +51,10 @@ def rule_text(heads: Sequence[ClassHead]) -> str:
         else:
             text = "A lesion gets the class whose probability is the highest multiple of its training share"
         return text + (f"; {first} also needs a probability above its bound." if heads[0].miss_bound else ".")
-    if target.is_graded:
-        return (
-            f"A lesion is called {last} when that probability is above the threshold {cut(last)}, otherwise {first} "
-            f"when that probability is above {cut(first)}, and otherwise {target.classes[1]}."
-        )
-    if heads[0].miss_bound:
-        return (
-            f"A lesion is called {last} when that probability reaches the threshold {cut(last)}, {first} when that "
-            f"probability is above {cut(first)}, and otherwise unsure."
-        )
-    return f"A lesion is called {last} when that probability reaches the threshold {cut(last)}, and otherwise {first}."
+    if len(target.classes) == 2 and not heads[0].miss_bound:
+        return f"A lesion is called {last} from a threshold probability of {cut(last)}, and otherwise {first}."
+    return (
+        f"A lesion is called {last} if its probability of being so passes the threshold {cut(last)}. If not, "
+        f"it is called {first} if its probability of being {first} passes {cut(first)}. The rest are "
+        f"{target.classes[1] if target.is_graded else DECLINED}."
+    )

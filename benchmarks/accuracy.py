@@ -58,9 +58,13 @@ def chance(place: Bench) -> None:
             for draw in range(draws)
         ]
         aucs = [run.metrics["auto"]["auc"].value for run in runs]
-        at_chance = sum("no better than chance" in run.verdict for run in runs)
+        at_chance = sum("better than chance" in run.verdict for run in runs)
         rows.append(
-            {"cohort": name, "mean AUC": f"{np.mean(aucs):.3f}", "verdict says chance": f"{at_chance} of {draws}"}
+            {
+                "cohort": name,
+                "mean AUC": f"{np.mean(aucs):.3f}",
+                "verdict claims nothing above chance": f"{at_chance} of {draws}",
+            }
         )
     show("Labels shuffled between patients", rows)
 

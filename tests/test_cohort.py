@@ -94,7 +94,8 @@ def test_t4_spellings_fold_and_blank_is_no_class():
     cohort = cohort_with(label=["Malignant", "malignant ", "", "BENIGN", "n/a"])
     assert labels_of(cohort) == ["malignant", "malignant", None, "benign", None]
     assert read_labels(cohort).classes == ("benign", "malignant")
-    assert "one class" in cohort.notes[0]
+    assert "'n/a' were read as blank" in cohort.notes[0]
+    assert "one class" in cohort.notes[1]
 
 
 def test_t4_labels_are_mapped_and_numbers_sort_as_numbers():
@@ -245,3 +246,24 @@ def test_t2_rows_of_units_and_totals_are_no_cases_but_are_accounted_for():
         4: "failed",
         5: "totals or units",
     }
+
+
+def test_v4_labels_from_ratings_can_be_mapped_but_do_not_fill_in_for_diagnoses():
+    rated = cohort_with(ratings=["1|2", "3", "5"])
+    assert labels_of(rated, label_map={"unsure": ""}, classes=["benign", "malignant"]) == ["benign", None, "malignant"]
+    assert labels_of(cohort_with(ratings=["1", "5", "5"], label=["benign", "", "malignant"])) == [
+        "benign",
+        None,
+        "malignant",
+    ]
+
+
+def test_t4_a_dash_is_a_class_only_beside_a_plus():
+    assert labels_of(cohort_with(label=["-", "+", "++"])) == ["-", "+", "++"]
+    assert labels_of(cohort_with(label=["-", "1", "+1"])) == [None, "1", "1"]
+
+
+def test_a_column_with_a_standard_name_can_be_given_no_role(diagnosed, tmp_path):
+    table = diagnosed.assign(segment=["S6", "S1", "S1"] * 20, split="")
+    run = quick_train(table, tmp_path, method="size", columns={"segment": ""}, subgroups=["segment"])
+    assert {"S1", "S6"} <= set(run.table("tables/subgroups.csv")["group"])

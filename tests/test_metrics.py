@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 
 from lesionary.metrics import agreement
 from lesionary.metrics.calibration import calibration_line, net_benefit
-from lesionary.metrics.ranking import auc, auc_within_folds
+from lesionary.metrics.ranking import auc
 from lesionary.targets.classes import ClassAnswers, ClassTarget
 from lesionary.targets.scoring import Round, score_classes
 
@@ -85,10 +85,12 @@ def test_net_benefit_by_hand():
     assert benefit == pytest.approx(5 / 12)
 
 
-def test_ranking_compares_within_folds_and_pools_only_for_leave_one_out():
-    is_positive, scores, once = np.array([False, True, False, True]), np.array([0.1, 0.2, 0.8, 0.9]), np.ones((1, 4))
-    assert auc_within_folds(is_positive, scores, np.array([0, 0, 1, 1]), once) == 1
-    assert auc_within_folds(is_positive, scores, np.arange(4), once) == 0.75
+@pytest.mark.parametrize(("folds", "expected"), [([0, 0, 1, 1], 1), ([0, 0, 1, 2], 0.5), (None, 0.5)])
+def test_ranking_compares_within_folds_unless_that_would_drop_cases(folds, expected):
+    labels, probabilities, scores = np.array([0, 1, 0, 1]), np.array([0.1, 0.2, 0.8, 0.9]), np.array([1.0, 2, 4, 3])
+    answers = ClassAnswers(np.c_[1 - probabilities, probabilities], labels, None, np.c_[-scores, scores])
+    one = Round(answers, None if folds is None else np.array(folds))
+    assert score_classes(BINARY, labels, np.arange(4), [one], seed=0).estimates["auc"].value == expected
 
 
 def test_v3_tripling_each_patients_rows_does_not_narrow_the_interval():

@@ -28,7 +28,7 @@ def test_v8_a_case_scores_the_same_alone_as_in_a_batch_and_needs_no_label(traine
 
 def test_v8_training_patients_and_images_are_flagged_and_left_out_of_external_scores(trained, diagnosed, tmp_path):
     table = pd.concat([diagnosed.head(1).assign(patient_id="renamed"), diagnosed.tail(12)], ignore_index=True)
-    table.loc[1, "patient_id"] = "phantom-002"
+    table.loc[1, "patient_id"] = "Phantom-002"
     assert list(predict(table, trained, tmp_path / "new").predictions["seen_in_training"]) == [True] * 2 + [False] * 11
     external = lesionary.evaluate(table, model=trained.model_path, out=tmp_path / "external", **QUIET)
     assert list(external.predictions["case_id"]) == list(table["case_id"][2:])
@@ -108,3 +108,13 @@ def test_a_second_phase_on_its_own_grid_carries_its_signal(tmp_path):
     assert np.diff(means) == pytest.approx(150, abs=5)
     with pytest.raises(CohortError, match="trained on 2 images or segments"):
         predict(table.head(1).assign(image=str(phases[0])), run, tmp_path / "new")
+
+
+def test_categories_that_the_model_does_not_know_do_not_pass_silently(diagnosed, tmp_path):
+    run = quick_train(
+        diagnosed.assign(smoker=["yes", "no"] * 30), tmp_path / "run", covariates=["smoker"], validate=False
+    )
+    with pytest.raises(CohortError, match="'smoker' has 'n', 'y', but the model knows 'no', 'yes'"):
+        predict(diagnosed.tail(2).assign(smoker=["Y", "N"]), run, tmp_path / "a")
+    notes = predict(diagnosed.tail(2).assign(smoker=["YES", "former"]), run, tmp_path / "b").predictions["note"]
+    assert ["smoker" in note for note in notes] == [False, True]

@@ -91,3 +91,16 @@ def test_someone_elses_files_are_never_overwritten(diagnosed, tmp_path):
     with pytest.raises(LesionaryError, match=r"already holds report\.html"):
         quick_train(diagnosed, tmp_path, method="size")
     assert (tmp_path / "report.html").read_text() == "mine"
+
+
+def test_running_again_keeps_a_file_that_the_user_has_edited(diagnosed, tmp_path):
+    quick_train(diagnosed, tmp_path, method="size")
+    (tmp_path / "methods.txt").write_text("my wording")
+    quick_train(diagnosed, tmp_path, method="size")
+    assert [path.read_text() for path in tmp_path.glob("methods.txt.edited-*")] == ["my wording"]
+
+
+def test_a_run_refused_midway_gives_way_to_its_correction(rated, tmp_path):
+    with pytest.raises(LesionaryError, match="no room"):
+        quick_train(rated, tmp_path, "triage", method="size", settings={"rule": "udm-cs-ca", "gamma_upper": 10})
+    assert quick_train(rated, tmp_path, "triage", method="size", settings={"rule": "udm-cs-ca"}).model_path.exists()

@@ -248,3 +248,24 @@ def test_t6_negative_numbers_from_the_sheet_stay_numbers(tmp_path, run):
     patients(tmp_path, ["P1"])
     result = run(table=pd.DataFrame({"id": ["P1"], "change": ["-0.50"], "sign": ["-ve"]}), on="id")
     assert result.cohort_path.read_text("utf-8").rstrip().endswith(",-0.50,'-ve")
+
+
+def test_importing_again_removes_a_withdrawn_patient_and_spares_a_corrected_mask(tmp_path):
+    patients(tmp_path, ["A1", "B2"])
+    options = {"masks": tmp_path / "masks", "out": tmp_path / "out", "pseudonymise": True, "workers": 1, "quiet": True}
+    lesionary.import_dicom(tmp_path / "export", **options)
+    next((tmp_path / "masks").iterdir()).unlink()
+    kept = lesionary.import_dicom(tmp_path / "export", **options).cohort
+    files = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.nii.gz")}
+    assert files == {kept["image"][0], kept["mask"][0]}
+    (tmp_path / "out" / kept["mask"][0]).write_bytes(b"corrected")
+    with pytest.raises(LesionaryError, match="has changed since"):
+        lesionary.import_dicom(tmp_path / "export", **options)
+
+
+def test_masks_are_found_below_the_output_folder(tmp_path):
+    patients(tmp_path, ["A1"])
+    imported = lesionary.import_dicom(
+        tmp_path / "export", masks=tmp_path / "masks", out=tmp_path, workers=1, quiet=True
+    )
+    assert imported.cohort["mask"][0].startswith("masks/")

@@ -1,5 +1,6 @@
 """`predict` and `evaluate`: a saved model on another cohort."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
@@ -15,6 +16,7 @@ from lesionary.cohort.cases import Case, Cohort, Reason
 from lesionary.cohort.consistency import check_images, describe_layout, layout_of, notes_of, reading_notes
 from lesionary.cohort.reading import read_cohort
 from lesionary.cohort.survey import Reading, survey
+from lesionary.cohort.variables import Variable
 from lesionary.engine.featurise import featurise
 from lesionary.engine.model import Model
 from lesionary.engine.redrawing import redraw
@@ -51,6 +53,7 @@ def predict(
         table = _as_table(cases, masks, cells or {})
         cohort = read_cohort(table, columns=options.get("columns"), sheet=options.get("sheet"), needs_patients=False)
         covariates = read_covariates(cohort, saved.covariate_is_numeric)
+        unknown_of_row = _check_categories(saved, cohort, covariates)
         cohort.stop_on_problems(allow_failures=True)
         by_row = _read_for(saved, cohort, workspace)
         cohort.notes += reading_notes(cohort, by_row)
@@ -75,7 +78,10 @@ def predict(
                 "patient_id": [case.patient_id for case in cohort.cases],
                 **answers.columns(saved.predictor.head.target),
                 "seen_in_training": seen,
-                "note": [" ".join([*_marker_note(saved, reading), *notes_of(reading)]) for reading in readings],
+                "note": [
+                    " ".join([*unknown_of_row[case.row], *_marker_note(saved, reading), *notes_of(reading)])
+                    for case, reading in zip(cohort.cases, readings, strict=True)
+                ],
             }
             folder.write("predictions.csv", csv_text(pd.DataFrame(columns)))
             why = why_pictures(saved.predictor, readings, measured, answers, workspace)
@@ -97,6 +103,7 @@ def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **optio
         intake = take_in(
             cases, options, classes=target.classes, covariates=saved.covariate_is_numeric, is_ordered=target.is_ordered
         )
+        _check_categories(saved, cases, intake.covariates)
         by_row = _read_for(saved, cases, workspace)
         _leave_out_seen(saved, cases, by_row)
         check_images(cases, by_row, is_for_training=False)
@@ -169,6 +176,25 @@ def _read_for(model: Model, cohort: Cohort, workspace: Workspace) -> dict[int, R
     cohort.leave_out(unlike, Reason.FAILED)
     cohort.notes += [note for case in cohort.cases for note in _marker_note(model, readings[case.row])]
     return readings
+
+
+def _check_categories(model: Model, cohort: Cohort, covariates: Mapping[str, Variable]) -> defaultdict[int, list[str]]:
+    """Return each row's notes. A column with none of the model's categories is spelt otherwise, and stops the run."""
+    notes = defaultdict(list)
+    for name, variable in covariates.items():
+        known = model.covariates[name] or ()
+        unknown = {row: value for row, value in variable.value_of_row.items() if known and value not in known}
+        shown = listed(map(repr, sorted(set(unknown.values()))))
+        found = f"'{name}' has {shown}, but the model knows {listed(map(repr, known))}"
+        if not variable.value_of_row:
+            cohort.notes.append(f"'{name}' is blank in every row, so its training median stood in.")
+        elif len(unknown) == len(variable.value_of_row):
+            cohort.problems.append(Problem(f"{found}. Use its spellings, or leave the cells blank."))
+        elif unknown:
+            cohort.notes.append(f"{found}. Check row {listed(sorted(unknown))}.")
+        for row in unknown:
+            notes[row].append(f"The model does not know this value of '{name}'.")
+    return notes
 
 
 def _marker_note(model: Model, reading: Reading) -> list[str]:

@@ -143,6 +143,8 @@ def _finish(folder: RunFolder, draft: Draft, key_path: Path | None = None) -> Im
     folder.write(
         _COHORT, "\ufeff" + csv_text(cohort.astype(object).map(_number_if_negative))
     )  # Without the mark, Excel garbles accents.
+    made = [cells.get(column, "") for cells in draft.rows for column in ("image", "mask")]
+    folder.adopt(name for name in made if name.split("/")[0] in folder.guarded)
     folder.finish(rows={"imported": len(cohort), **Counter(unmatched["status"])})
     return ImportResult(folder.path / _COHORT, cohort, unmatched, unmatched_path, draft.notes, key_path)
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from lesionary.api.options import ScoringOptions
 from lesionary.cohort.cases import Cohort, Reason
-from lesionary.cohort.labels import Labels, read_labels
+from lesionary.cohort.labels import Labels, label_key, read_labels
 from lesionary.cohort.survey import Reading
 from lesionary.cohort.variables import Variable, read_variable
 from lesionary.errors import Problem, counted, listed
 from lesionary.store.records import digest_of
 from lesionary.tables.cells import fold
-from lesionary.targets.classes import ClassTarget, ClassTruth
+from lesionary.targets.classes import DECLINED, ClassTarget, ClassTruth
 from lesionary.tasks.study import Study
 
 _NEVER_INPUTS = ("label", "ratings", "case_id", "patient_id", "split")
@@ -67,9 +67,7 @@ def take_in(
         rows = listed(sorted(case.row for case in unlabelled), 10)
         cohort.notes.append(f"Left out {counted(len(unlabelled), 'row')} with no label: row {rows}.")
         if not cohort.cases and not cohort.problems:
-            cohort.problems.append(
-                Problem("no row has a label. Fill the column 'label'; ratings give three classes only.")
-            )
+            cohort.problems.append(Problem("no row has a label. Fill the column 'label' or 'ratings'."))
 
     breakdowns = dict.fromkeys(
         [*(name for name in ("site", "stain") if name in cohort.roles), *options.get("subgroups", ())]
@@ -78,7 +76,9 @@ def take_in(
         read_variable(cohort, name, "for --subgroup", is_numeric=False if name in ("site", "stain") else None)
         for name in breakdowns
     ]
-    references = [_reference(cohort, name, labels) for name in options.get("references", ())]
+    references = [
+        _reference(cohort, name, labels, options.get("label_map", {})) for name in options.get("references", ())
+    ]
     return Intake(
         cohort,
         labels,
@@ -101,18 +101,22 @@ def read_covariates(cohort: Cohort, kinds: Mapping[str, bool | None]) -> dict[st
     return variables
 
 
-def _reference(cohort: Cohort, name: str, labels: Labels) -> Variable | None:
+def _reference(cohort: Cohort, name: str, labels: Labels, label_map: Mapping[str, str]) -> Variable | None:
     variable = read_variable(cohort, name, "for --reference")
     if variable is None:
         return None
-    classes = {fold(one) for one in labels.classes}
-    as_names = {
-        row: f"{value:g}" if variable.is_numeric else str(value) for row, value in variable.value_of_row.items()
+    classes = {label_key(one): fold(one) for one in labels.classes}
+    answers = {DECLINED: DECLINED} | classes if len(classes) == 2 else classes
+    renamed = {label_key(old): label_key(new) for old, new in label_map.items() if new}
+    keys = {
+        row: label_key(f"{value:g}" if variable.is_numeric else str(value))
+        for row, value in variable.value_of_row.items()
     }
-    if set(as_names.values()) <= classes:
-        return replace(variable, is_numeric=False, value_of_row=dict(as_names))
+    as_names = {row: renamed.get(key, key) for row, key in keys.items()}
+    if set(as_names.values()) <= answers.keys():
+        return replace(variable, is_numeric=False, value_of_row={row: answers[key] for row, key in as_names.items()})
     if not variable.is_numeric:
-        row, value = next((row, value) for row, value in as_names.items() if value not in classes)
+        row, value = next((row, value) for row, value in as_names.items() if value not in answers)
         message = f"the reference '{name}' is '{value}'. It must hold a score, or one of {listed(labels.classes)}."
         cohort.problems.append(Problem(message, row))
     elif not labels.is_ordered or len(classes) > 3:

@@ -13,7 +13,7 @@ from lesionary.cohort.folds import patients_per_stratum
 from lesionary.cohort.reading import read_cohort
 from lesionary.cohort.survey import is_quick_to_read, survey
 from lesionary.engine.method import Method
-from lesionary.engine.protocol import Protocol, plan_protocol
+from lesionary.engine.protocol import Protocol, plan_protocol, without_validation
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, Problem, counted
 from lesionary.tables.reading import TableSource
@@ -112,6 +112,8 @@ def _protocol_or_stop(request: Request, intake: Intake, target: ClassTarget, is_
         protocol = plan_protocol(
             cohort, labels, target.classes, folds=folds, repeats=repeats, seed=request.seed, is_cheap=is_cheap
         )
+    elif "split" in cohort.roles:
+        protocol = without_validation(cohort, labels, target.classes)
     if earlier or (cohort.failures and not skip_bad):
         # Complaints about too few patients may only follow from the other problems.
         cohort.problems = earlier + [problem for problem in cohort.problems if problem.row is not None]

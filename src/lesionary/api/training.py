@@ -17,6 +17,7 @@ from lesionary.engine.redrawing import redraw
 from lesionary.engine.validation import estimate_seconds, validate_and_fit
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, counted
+from lesionary.learners.design import learnable_categories
 from lesionary.learners.examples import Examples
 from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Report, Verdict
@@ -128,8 +129,7 @@ def _carry_out(request: Request, plan: Plan, folder: RunFolder, workspace: Works
         validation = plain_estimates(findings.scores[plan.asked[0]])
     if to_keep:
         model = _model(request, plan, predictors, validation)
-        model.save(folder.path / "model", workspace.cache)
-        folder.adopt("model")
+        folder.adopt(f"model/{name}" for name in model.save(folder.path / "model", workspace.cache))
         chosen = {"weights": model.predictor.head.source_weights, "thresholds": model.predictor.head.thresholds}
     if verdict is None:
         verdict = Verdict(
@@ -157,7 +157,11 @@ def _model(
         recipe=method.settings,
         scale=tuple(facts.scale for facts in readings[0].facts),
         markers=tuple(sorted({reading.source.marker for reading in readings})),
-        covariate_is_numeric={name: variable.is_numeric for name, variable in study.covariates.items() if name in used},
+        covariates={
+            name: None if values.dtype.kind == "f" else learnable_categories(values[trained], study.patients[trained])
+            for name, values in study.covariate_values().items()
+            if name in used
+        },
         training_cases=len(trained),
         training_patients=len(set(study.patients[trained])),
         protocol=plan.protocol.description,

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from lesionary.cohort.cases import Case, Cohort
 from lesionary.errors import LesionaryError, Problem, counted, listed
-from lesionary.tables.cells import NumberColumn, fold, is_missing, looks_numeric
+from lesionary.tables.cells import NumberColumn, blank_spellings, fold, is_missing, looks_numeric
 
 BUILT_IN_ORDER = ("benign", "unsure", "malignant")
 RATING_RULE = "A mean rating below 2.5 is {}, above 3.5 is {}, and from 2.5 to 3.5 inclusive is {}."
@@ -26,31 +26,35 @@ class Labels:
 def read_labels(
     cohort: Cohort, *, classes: Sequence[str] | None = None, label_map: Mapping[str, str] | None = None
 ) -> Labels:
-    """Fold spellings, apply `label_map`, and derive a missing label from ratings when there are three classes."""
-    declared = {_key(name): name.strip() for name in classes or ()}
+    """Derive missing labels from ratings, apply `label_map`, and fold spellings."""
+    declared = {label_key(name): name.strip() for name in classes or ()}
     if classes is not None and (len(declared) < max(2, len(classes)) or "" in declared):
         raise LesionaryError(f"--classes needs two or more different names, lowest first, not '{','.join(classes)}'.")
-    renamed = {_key(old): new.strip() for old, new in (label_map or {}).items()}
+    renamed = {label_key(old): new.strip() for old, new in (label_map or {}).items()}
+
+    ratings = {case.row: values for case in cohort.cases if (values := _ratings(cohort, case))}
+    cells = {case.row: case.cells.get("label", "") for case in cohort.cases}
+    blanks = {text for text in blank_spellings(cells.values()) if label_key(text) not in declared | renamed}
+    if blanks - {""}:
+        cohort.notes.append(f"The labels {listed(map(repr, sorted(blanks - {''})))} were read as blank.")
+    written = {row: text for row, text in cells.items() if text not in blanks}
+    written |= _from_ratings(
+        cohort, {row: ratings[row] for row in ratings if row not in written}, written, declared, renamed
+    )
+    if unused := set(renamed) - set(map(label_key, written.values())):
+        cohort.notes.append(f"--map matched no label for: {listed(sorted(unused))}.")
 
     spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    key_of_row, blank_rows = {}, set()
-    for case in cohort.cases:
-        written = case.cells.get("label", "")
-        label = renamed.get(_key(written), written)
-        if _key(label) in declared or not is_missing(label):
-            key_of_row[case.row] = _key(label)
-            spellings[_key(label)][label] += 1
-        elif is_missing(written):
-            blank_rows.add(case.row)
-    if unused := set(renamed) - {_key(case.cells.get("label", "")) for case in cohort.cases}:
-        cohort.notes.append(f"--map matched no label for: {listed(sorted(unused))}.")
+    key_of_row = {}
+    for row, text in written.items():
+        if label := renamed.get(label_key(text), text):
+            key_of_row[row] = label_key(label)
+            spellings[label_key(label)][label] += 1
     for counts in spellings.values():
         if len(counts) > 1:
             cohort.notes.append(f"The spellings {listed(map(repr, sorted(counts)))} were read as one class.")
 
-    ratings = {case.row: values for case in cohort.cases if (values := _ratings(cohort, case))}
-    derivable = blank_rows & set(ratings)
-    names, is_ordered = (declared, True) if declared else _order(spellings, from_ratings=bool(derivable))
+    names, is_ordered = (declared, True) if declared else _order(spellings)
     if len(names) > MAX_CLASSES:
         cohort.problems.append(Problem(f"'label' has {len(names):,} values; the limit is {MAX_CLASSES} classes."))
     index_of_key = {key: index for index, key in enumerate(names)}
@@ -63,26 +67,37 @@ def read_labels(
         )
         cohort.problems.append(Problem(message, rows[0]))
 
-    if derivable and len(names) == 3 and is_ordered:
-        low, middle, high = names.values()
-        cohort.notes.append(
-            f"{counted(len(derivable), 'label')} came from ratings. {RATING_RULE.format(low, high, middle)}"
-        )
-        for row in derivable:
-            if not all(1 <= rating <= 5 for rating in ratings[row]):
-                cohort.problems.append(Problem("to give a label, ratings must run from 1 to 5. Enter the label.", row))
-            index_of_row[row] = (fmean(ratings[row]) >= 2.5) + (fmean(ratings[row]) > 3.5)
     return Labels(tuple(names.values()), is_ordered, index_of_row, {row: fmean(each) for row, each in ratings.items()})
 
 
-def _key(label: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(label)).removesuffix(".")
+def _from_ratings(
+    cohort: Cohort,
+    ratings: Mapping[int, list[float]],
+    written: Mapping[int, str],
+    declared: Mapping[str, str],
+    renamed: Mapping[str, str],
+) -> dict[int, str]:
+    """Labels for the rated rows that have none. Opinions do not fill the gaps among labels of another kind."""
+    is_own_three = len(declared) == 3 and not renamed.keys() & set(BUILT_IN_ORDER)
+    given = set(map(label_key, written.values()))
+    if not ratings or (given and not is_own_three and not ("unsure" in given and given <= set(BUILT_IN_ORDER))):
+        return {}
+    low, middle, high = names = tuple(declared.values()) if is_own_three else BUILT_IN_ORDER
+    cohort.notes.append(f"{counted(len(ratings), 'label')} came from ratings. {RATING_RULE.format(low, high, middle)}")
+    for row, each in ratings.items():
+        if not all(1 <= rating <= 5 for rating in each):
+            cohort.problems.append(Problem("to give a label, ratings must run from 1 to 5. Enter the label.", row))
+    return {row: names[(fmean(each) >= 2.5) + (fmean(each) > 3.5)] for row, each in ratings.items()}
 
 
-def _order(spellings: Mapping[str, Counter[str]], *, from_ratings: bool) -> tuple[dict[str, str], bool]:
+def label_key(label: str) -> str:
+    """The form in which spellings of one class are equal."""
+    return re.sub(r"^\+?(-?\d+)(?:[.,]0+)?$", r"\1", fold(label)).removesuffix(".")
+
+
+def _order(spellings: Mapping[str, Counter[str]]) -> tuple[dict[str, str], bool]:
     if set(spellings) <= set(BUILT_IN_ORDER):
-        is_triage = from_ratings and set(spellings) != {"benign", "malignant"}
-        return {name: name for name in BUILT_IN_ORDER if is_triage or name in spellings}, True
+        return {name: name for name in BUILT_IN_ORDER if name in spellings}, True
     if all(map(looks_numeric, spellings)):
         return {key: key for key in sorted(spellings, key=lambda key: float(key.replace(",", ".")))}, True
     commonest = {key: min(counts, key=lambda text: (-counts[text], text)) for key, counts in spellings.items()}

@@ -15,13 +15,14 @@ STANDARD_COLUMNS = (
     *("case_id", "patient_id", *SOURCE_COLUMNS, "label", "ratings", "time", "event"),
     *("split", "site", "stain", "visit"),
 )
+_OPTIONAL = ("split", "site", "stain", "visit")  # Wholly blank, they count as absent.
 _TOTALS = re.compile(r"((grand |sub)?totals?|sum|mean|average|median):?", re.IGNORECASE)
 
 
 def read_cohort(
     source: TableSource, *, columns: Mapping[str, str] | None = None, sheet: str | None = None, needs_patients: bool
 ) -> Cohort:
-    """Read ids and sources. `columns` maps standard names to the table's own. No image is opened."""
+    """Read ids and sources. `columns` maps standard names to the table's own, or to '' for none. No image is opened."""
     standard_by_key = {name_key(name): name for name in STANDARD_COLUMNS}
     if unknown := [name for name in columns or {} if name_key(name) not in standard_by_key]:
         raise LesionaryError(f"--column does not know {listed(unknown)}. It takes: {listed(STANDARD_COLUMNS, 60)}.")
@@ -29,11 +30,14 @@ def read_cohort(
     table = read_table(source, expected=[*STANDARD_COLUMNS, *renamed.values()], sheet=sheet)
 
     cohort = Cohort(table, roles={}, notes=list(table.notes))
-    chosen = {name: cohort.column(own, f"for --column {name}") for name, own in renamed.items()}
-    found = {name: own for name in STANDARD_COLUMNS if (own := table.find(name)) not in chosen.values()}
-    cohort.roles = {name: own for name, own in (found | chosen).items() if own}
+    chosen = {name: cohort.column(own, f"for --column {name}") if own else None for name, own in renamed.items()}
+    found = {name: own for name in STANDARD_COLUMNS if (own := table.find(name)) and own not in chosen.values()}
+    is_unused = {
+        name: name in _OPTIONAL and not any(row.cells[own] for row in table.rows) for name, own in found.items()
+    }
+    cohort.roles = {name: own for name, own in (found | chosen).items() if own and not is_unused.get(name)}
     for name in ("image", "patient_id") if needs_patients else ("image",):
-        if name not in cohort.roles and name not in renamed:
+        if name not in cohort.roles and not renamed.get(name):
             cohort.column(name, f"(name yours with --column {name}=NAME)")
     if "image" not in cohort.roles:
         raise CohortError(table.name, cohort.problems)
@@ -142,5 +146,6 @@ def _check_outcomes_agree(cohort: Cohort, rows: list[Row]) -> None:
                     value = row.cells[name].casefold()
                 first, first_value = first_of.setdefault(row.cells["patient_id"], (row, value))
                 if value != first_value:
+                    advice = f"Make them agree, or give --column {name}= if it is not the patient's outcome."
                     message = f"'{name}' is {row.cells[name]} here but {first.cells[name]} in row {first.number}"
-                    cohort.problems.append(Problem(f"{message}, for one patient. Make them agree.", row.number))
+                    cohort.problems.append(Problem(f"{message}, for one patient. {advice}", row.number))

@@ -16,7 +16,8 @@ POINT_COLUMNS = ("x_mm", "y_mm", "z_mm")
 _NUMBER_COLUMNS = (*POINT_COLUMNS, "box", "spacing", "mask_threshold", "volume_index", "hu_scale", "hu_offset")
 SOURCE_COLUMNS = ("image", "mask", "segment", "modality", "series_uid", *_NUMBER_COLUMNS)
 
-_MODALITIES: dict[str, Modality] = {"ct": "CT", "mr": "MR", "mri": "MR", "other": "other"}
+_MODALITIES: dict[str, Modality] = {"mr": "MR", "mri": "MR", "other": "other"}
+_MODALITIES |= dict.fromkeys(["ct", "cect", "ncct", "ldct", "hrct", "cta"], "CT")
 _OTHER_MODALITIES = {"pt", "pet", "us", "ultrasound", "cr", "dx", "xr", "x-ray", "mg", "nm", "spect", "oct"}
 
 
@@ -60,7 +61,9 @@ class SourceReader:
         if not (image_texts := split_list(text("image"))):
             faults.append("the image is blank. Enter its path, relative to the table.")
         images = paths("image", image_texts)
-        masks = paths("mask", filter(None, [text("mask")]))
+        masks = paths("mask", split_list(text("mask")))
+        if len(masks) > 1:
+            faults.append("'mask' takes one file, which is laid on every image of the row in patient space.")
         box = numbers("box", (4, 6), "'x0 y0 x1 y1' or 'x0 y0 z0 x1 y1 z1'")
         if box and not all(low < high for low, high in zip(box, box[len(box) // 2 :], strict=False)):
             faults.append(f"the box '{text('box')}' does not run from low to high. Give two corners, not a size.")
@@ -115,5 +118,5 @@ def _number_texts(cell: str, column: str) -> list[str]:
 
 def _modality(name: str, faults: list[str]) -> Modality:
     if fold(name) not in _MODALITIES and fold(name) not in _OTHER_MODALITIES:
-        faults.append(f"the modality '{name}' is not known. Enter CT, MR or other.")
+        faults.append(f"the modality '{name}' is not known. Enter CT, MR or other, or give --column modality=.")
     return _MODALITIES.get(fold(name), "other")

@@ -7,7 +7,7 @@ import numpy as np
 
 from lesionary.cohort.cases import Case, Cohort, Reason
 from lesionary.errors import Problem
-from lesionary.tables.cells import fold, is_missing, looks_numeric
+from lesionary.tables.cells import blank_spellings, fold, looks_numeric
 
 _FEW_VALUES = 6  # Up to this many digits beside text are stages such as 1, 2, 4a; more are a measurement with typos.
 
@@ -36,8 +36,10 @@ def read_variable(
     column = cohort.column(name, wanted_for)
     if column is None:
         return None
-    key = name if name in cohort.roles else column
-    texts = {case.row: case.cells[key] for case in cohort.cases if not is_missing(case.cells[key])}
+    rows = {case.row for case in cohort.cases}
+    cells = {row.number: row.cells[column] for row in cohort.table.rows if row.number in rows}
+    blanks = blank_spellings(cells.values())
+    texts = {row: text for row, text in cells.items() if text not in blanks}
     if is_numeric is None:
         numeric = [text for text in texts.values() if looks_numeric(text)]
         is_measurement = len(set(numeric)) > _FEW_VALUES or any(len(text) > 1 for text in numeric)

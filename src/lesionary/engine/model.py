@@ -16,6 +16,7 @@ from lesionary.images.lesion import Marker, Scale
 from lesionary.store.cache import Cache
 from lesionary.store.files import atomic_folder, write_atomically
 from lesionary.store.records import Record, digest_of
+from lesionary.tables.cells import fold
 from lesionary.version import __version__
 
 FORMAT_VERSION = 1
@@ -32,12 +33,12 @@ class Seen(Record):
     def of(cls, patient_ids: Iterable[str], fingerprints: Iterable[str]) -> Self:
         fingerprints = sorted(set(fingerprints))
         salt = digest_of("salt", fingerprints)[:32]  # From the images: unguessable, yet the same on every run.
-        marks = [("patient", patient) for patient in patient_ids] + [("image", mark) for mark in fingerprints]
+        marks = [("patient", fold(patient)) for patient in patient_ids] + [("image", mark) for mark in fingerprints]
         return cls(salt=salt, hashes=tuple(sorted({_salted(salt, *mark) for mark in marks})))
 
     def what_of(self, patient_id: str | None, fingerprints: Iterable[str]) -> str | None:
         """Say what was seen of a case: its 'image', its 'patient' id, or nothing."""
-        marks = [("image", mark) for mark in fingerprints] + ([("patient", patient_id)] if patient_id else [])
+        marks = [("image", mark) for mark in fingerprints] + ([("patient", fold(patient_id))] if patient_id else [])
         return next((kind for kind, mark in marks if _salted(self.salt, kind, mark) in self._lookup), None)
 
     @cached_property
@@ -57,7 +58,7 @@ class Model(Record):
     recipe: dict[str, Any]
     scale: tuple[Scale, ...]  # Of each of a case's segments in each of its images.
     markers: tuple[Marker, ...]
-    covariate_is_numeric: dict[str, bool]
+    covariates: dict[str, tuple[str, ...] | None]  # The categories that were learnt; None for a measurement.
     training_cases: int
     training_patients: int
     protocol: str
@@ -67,11 +68,16 @@ class Model(Record):
     seen: Seen
 
     @property
+    def covariate_is_numeric(self) -> dict[str, bool]:
+        return {name: categories is None for name, categories in self.covariates.items()}
+
+    @property
     def network_hashes(self) -> set[str]:
         predictors = self.predictor, *self.baselines.values()
         return {sha256 for one in predictors for featuriser in one.featurisers for sha256 in featuriser.network_hashes}
 
-    def save(self, folder: Path, cache: Cache) -> None:
+    def save(self, folder: Path, cache: Cache) -> list[str]:
+        """Return the names of the files."""
         fields, arrays = self.split()
         weights = safetensors.numpy.save(arrays)
         summary = {
@@ -89,6 +95,7 @@ class Model(Record):
                 if (network := cache.read(sha256)) is None:
                     raise LesionaryError("The encoder left the cache during the run. Run the command again.")
                 write_atomically(partial / _network_file(sha256), network)
+        return [_DESCRIPTION, _WEIGHTS, *map(_network_file, self.network_hashes)]
 
     @classmethod
     def load(cls, folder: Path, cache: Cache) -> Self:

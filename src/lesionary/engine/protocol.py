@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -39,6 +39,7 @@ class Protocol:
     description: str
     fold_of_case: list[np.ndarray]  # For each repeat, the name of each case's fold.
     has_test_set: bool = False  # Only the fold "test" is predicted, and it stays out of the saved model too.
+    validates: bool = True
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -46,6 +47,7 @@ class Protocol:
             Split(repeat, str(name), np.flatnonzero(folds != name), np.flatnonzero(folds == name))
             for repeat, folds in enumerate(self.fold_of_case, start=1)
             for name in (["test"] if self.has_test_set else np.unique(folds))
+            if self.validates
         ]
 
     @property
@@ -95,6 +97,14 @@ def plan_protocol(
         reasons = filter(None, (why_untrainable(split, patients, strata, stratum_names) for split in protocol.splits))
         cohort.problems += map(Problem, itertools.islice(reasons, 1))
     return protocol
+
+
+def without_validation(cohort: Cohort, strata: np.ndarray, stratum_names: Sequence[str]) -> Protocol:
+    """Rows that the 'split' column marks as test rows stay out of the model all the same."""
+    if not any(_ROLES.get(fold_text(case.cells["split"])) == "test" for case in cohort.cases):
+        return Protocol("no validation", [])
+    protocol = plan_protocol(cohort, strata, stratum_names, folds=None, repeats=None, seed=0, is_cheap=False)
+    return replace(protocol, description="no validation; the test rows were kept out of training", validates=False)
 
 
 def _fold_count(

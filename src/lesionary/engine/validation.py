@@ -169,13 +169,12 @@ def _learn(job: _Job) -> _Learnt:
 
 def _rounds(splits: Sequence[Split], answers: Sequence[ClassAnswers], patients: np.ndarray) -> list[Round]:
     """Join the folds of each repeat, in the order of the cases."""
-    is_leave_one_out = all(len(np.unique(patients[split.test])) == 1 for split in splits)  # Then ranked as one fold.
+    is_leave_one_out = all(len(np.unique(patients[split.test])) == 1 for split in splits)
     rounds = []
     for repeat in sorted({split.repeat for split in splits}):
         indices = [index for index, split in enumerate(splits) if split.repeat == repeat]
-        folds = np.concatenate(
-            [np.full(len(splits[index].test), 0 if is_leave_one_out else index) for index in indices]
-        )
-        in_fold_order = Round(ClassAnswers.joined([answers[index] for index in indices]), folds)
+        folds = np.concatenate([np.full(len(splits[index].test), index) for index in indices])
+        joined = ClassAnswers.joined([answers[index] for index in indices])
+        in_fold_order = Round(joined, None if is_leave_one_out and len(indices) > 1 else folds)
         rounds.append(in_fold_order.take(np.argsort(np.concatenate([splits[index].test for index in indices]))))
     return rounds

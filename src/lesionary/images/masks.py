@@ -53,7 +53,8 @@ def _chosen_label(values: np.ndarray, segment: str | None, name: str) -> np.ndar
         except ValueError:
             matches = present[:0]
         if not matches.size:
-            raise CaseError(f"the mask {name} has no segment '{segment}'. Its labels are {shown}.")
+            hint = "If that column means something else, give --column segment=."
+            raise CaseError(f"the mask {name} has no segment '{segment}'. Its labels are {shown}. {hint}")
         return values == matches[0]
     if len(present) > _MOST_LABELS or (len(present) > 1 and (present % 1).any()):
         raise CaseError(

@@ -67,7 +67,9 @@ def draft_dicom(folder: Path, masks: Path | None, out: Path, choices: Choices, e
     contours = {file: export.name_of(file) for file in export.catalogue.masks}
     labels = {}
     if masks:
-        names = {file: Path(file).relative_to(masks).as_posix() for file in mask_files if out not in Path(file).parents}
+        # An output folder inside the masks' holds copies from an earlier import.
+        own = [file for file in mask_files if masks not in out.parents or out not in Path(file).parents]
+        names = {file: Path(file).relative_to(masks).as_posix() for file in own}
         labels = {file: name for file, name in names.items() if has_suffix(Path(file), NIFTI + ITK)}
         others = sorted(names.keys() - labels.keys() - set(export.files))
         contours |= {file: names[file] for file in Catalogue.read_in_parallel(others, executor).masks}

@@ -14,6 +14,14 @@ _MOST_CATEGORIES = 100
 _LEAST_SPREAD_SD = 0.2
 
 
+def learnable_categories(values: np.ndarray, patients: np.ndarray) -> tuple[str, ...]:
+    levels, counts = np.unique(
+        [value for value, _ in set(zip(values, patients, strict=True)) if value], return_counts=True
+    )
+    common = np.argsort(-counts, kind="stable")[: min(_MOST_CATEGORIES, (counts >= _FEWEST_PATIENTS).sum())]
+    return tuple(sorted(map(str, levels[common])))
+
+
 class Design(Record):
     categories: dict[str, tuple[str, ...]]
     flagged_blanks: tuple[str, ...]  # Numeric covariates whose absence gets a column of its own.
@@ -27,10 +35,7 @@ class Design(Record):
             if values.dtype.kind == "f":
                 flagged += [name] if len(np.unique(examples.patients[np.isnan(values)])) >= _FEWEST_PATIENTS else []
             else:
-                held = [value for value, _ in set(zip(values, examples.patients, strict=True)) if value]
-                levels, counts = np.unique(held, return_counts=True)
-                common = np.argsort(-counts, kind="stable")[: min(_MOST_CATEGORIES, (counts >= _FEWEST_PATIENTS).sum())]
-                categories[name] = tuple(sorted(map(str, levels[common])))
+                categories[name] = learnable_categories(values, examples.patients)
         unfilled = cls(categories=categories, flagged_blanks=tuple(flagged), medians=np.array(np.nan))
         matrix = unfilled.matrix(reader, examples.inputs)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A column with no value at all.

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from lesionary.metrics.bootstrap import mean_of_defined, ratio
+from lesionary.metrics.bootstrap import ratio
+
+_LEAST_SHARE = 0.9
 
 
 def auc(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -17,18 +19,12 @@ def auc(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.
 
 
 def rankable_folds(is_positive: np.ndarray, folds: np.ndarray) -> list[np.ndarray]:
-    """The cases of each fold that holds both kinds. If no fold does, all cases together.
+    """The cases of each fold that holds both kinds; empty if that would leave more than a tenth of the cases out.
 
-    Each fold has a model of its own, and comparing scores of different models would measure their offsets.
+    Each fold has a model of its own, and comparing different models' probabilities also measures their offsets.
     """
     mixed = np.intersect1d(folds[is_positive], folds[~is_positive])
-    return [np.flatnonzero(folds == fold) for fold in mixed] or [np.arange(len(folds))]
-
-
-def auc_within_folds(is_positive: np.ndarray, scores: np.ndarray, folds: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return mean_of_defined(
-        [auc(is_positive[cases], scores[cases], weights[:, cases]) for cases in rankable_folds(is_positive, folds)]
-    )
+    return [np.flatnonzero(folds == fold) for fold in mixed] if np.isin(folds, mixed).mean() >= _LEAST_SHARE else []
 
 
 def roc_curve(is_positive: np.ndarray, scores: np.ndarray, false_positive_rates: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import datetime
 import json
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -32,20 +32,21 @@ class RunFolder:
     path: Path
     record: dict[str, Any]
     is_finished: bool = False  # The same run finished here before, and its files are intact.
+    guarded: Sequence[str] = ()
     _written: list[str] = field(default_factory=list)
 
     def write(self, name: str, content: bytes | str) -> None:
         write_atomically(self.path / name, content)
         self._written.append(name)
 
-    def adopt(self, folder_name: str) -> None:
-        """Count a folder that was written here by other means among the run's files."""
-        self._written += [
-            f"{folder_name}/{path.name}" for path in (self.path / folder_name).iterdir() if path.is_file()
-        ]
+    def adopt(self, names: Iterable[str]) -> None:
+        """Count files that were written here by other means among the run's."""
+        self._written += names
 
     def finish(self, **results: object) -> None:
         checksums = {name: sha256_of(self.path / name) for name in sorted(self._written)}
+        for stale in self.record["files"].keys() - checksums.keys():  # Guarded files of the run that this replaces.
+            (self.path / stale).unlink(missing_ok=True)
         self.record |= {"status": "finished", "finished": _now(), **results, "files": checksums}
         write_atomically(self.path / RECORD, json.dumps(self.record, indent=1))
 
@@ -81,13 +82,16 @@ def claim_folder(
             if earlier["status"] == "finished" and _is_intact(path, earlier["files"]):
                 yield RunFolder(path, earlier, is_finished=True)
                 return
+            for name in _changed(path, earlier["files"]):  # The user may have worked on it.
+                (path / name).rename(path / f"{name}.edited-{sha256_of(path / name)[:6]}")
         elif not (replace and earlier["command"] == command):
             raise LesionaryError(
                 f"{path} holds a different run ({_difference(earlier, command, settings)}). Give -o a new folder; "
                 "finished work is reused through the cache."
             )
-        kept = {name: sha256_of(path / name) for name in guarded if (path / name).is_file()}
-        if edited := [name for name in kept if earlier and earlier.get("files", {}).get(name) != kept[name]]:
+        recorded = earlier.get("files", {}) if earlier else {}
+        kept = {name: recorded[name] for name in _present(path, recorded) if name.split("/")[0] in guarded}
+        if edited := _changed(path, dict.fromkeys(guarded, "") | kept):
             raise LesionaryError(
                 f"{path / edited[0]} has changed since lesionary wrote it. Move it, or give another -o."
             )
@@ -104,7 +108,13 @@ def claim_folder(
             "files": kept,
         }
         write_atomically(path / RECORD, json.dumps(record, indent=1))
-        yield RunFolder(path, record)
+        try:
+            yield RunFolder(path, record, guarded=guarded)
+        except LesionaryError:
+            # A run that was refused before it wrote anything must not stand in the way of its correction.
+            if earlier is None and not any((path / name).exists() for name in (*_OUTPUTS, *guarded)):
+                (path / RECORD).unlink()
+            raise
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -117,6 +127,17 @@ def read_record(path: Path) -> dict[str, Any]:
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         pass
     raise LesionaryError(f"{path} has no {RECORD} that lesionary wrote. Give another folder.")
+
+
+def _changed(path: Path, checksums: Mapping[str, str]) -> list[str]:
+    """Those of the files that are there, inside the folder, with other content."""
+    return [name for name in _present(path, checksums) if sha256_of(path / name) != checksums[name]]
+
+
+def _present(path: Path, names: Iterable[str]) -> list[str]:
+    return [
+        name for name in names if (path / name).is_file() and (path / name).resolve().is_relative_to(path.resolve())
+    ]
 
 
 def _is_intact(path: Path, checksums: Mapping[str, str]) -> bool:

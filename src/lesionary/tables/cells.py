@@ -27,6 +27,12 @@ def is_missing(text: str) -> bool:
     return fold(text) in _MISSING
 
 
+def blank_spellings(column: Iterable[str]) -> set[str]:
+    """Those of a column's texts that mean nothing. Beside `+`, a dash is a result."""
+    texts = set(column)
+    return {text for text in texts if is_missing(text)} - ({"-", "–"} if "+" in texts else set())
+
+
 def split_list(text: str) -> list[str]:
     return [item.strip() for item in text.split("|") if item.strip()]
 

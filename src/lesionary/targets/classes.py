@@ -86,10 +86,17 @@ class ClassAnswers:
     probabilities: np.ndarray  # (case, class)
     predicted: np.ndarray  # A class index, or the number of classes where a two-class model declined.
     declined: np.ndarray | None = None  # Held back to bound misses; None if the rule never does.
+    uncalibrated: np.ndarray | None = None  # Scores as (case, class), free of the classes' shares in training.
+
+    @property
+    def scores(self) -> np.ndarray:
+        """For ranking cases of different folds together. Probabilities will not do: holding out a positive patient
+        lowers the share of positives in training, and with it that patient's probability."""
+        return self.probabilities if self.uncalibrated is None else self.uncalibrated
 
     def take(self, cases: np.ndarray) -> Self:
         declined = None if self.declined is None else self.declined[cases]
-        return type(self)(self.probabilities[cases], self.predicted[cases], declined)
+        return type(self)(self.probabilities[cases], self.predicted[cases], declined, self.scores[cases])
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -98,6 +105,7 @@ class ClassAnswers:
             np.concatenate([part.probabilities for part in parts]),
             np.concatenate([part.predicted for part in parts]),
             np.concatenate(declined) if declined else None,
+            np.concatenate([part.scores for part in parts]),
         )
 
     def columns(self, target: ClassTarget) -> dict[str, np.ndarray]:

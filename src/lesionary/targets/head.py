@@ -35,6 +35,11 @@ class Blend(Record):
         probabilities = target.decode(self.calibration.apply(_weighted_sum(scores, self.learner_weights)))
         return probabilities, probabilities
 
+    def uncalibrated(self, scores: Sequence[np.ndarray], target: ClassTarget) -> np.ndarray:
+        """As (case, class). Learners' scores are differences from their training mean."""
+        blended = _weighted_sum(scores, self.learner_weights)
+        return -np.diff(blended, prepend=0, append=0) if target.is_cumulative else blended
+
 
 class Direct(Record):
     """One learner whose scores are probabilities already, or shares of votes followed by mean probabilities."""
@@ -61,7 +66,8 @@ class ClassHead(Record):
         reported, deciding = self.link.read(scores, self.target)
         answers = self.rule.decide(deciding)
         answers = self.miss_bound.hold_back(answers, self.target) if self.miss_bound else answers
-        return replace(answers, probabilities=reported)
+        uncalibrated = self.link.uncalibrated(scores, self.target) if isinstance(self.link, Blend) else None
+        return replace(answers, probabilities=reported, uncalibrated=uncalibrated)
 
     @property
     def source_weights(self) -> dict[str, float]:

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from lesionary.metrics import agreement
 from lesionary.metrics.bootstrap import Estimate, mean_of_defined, ratio, resample_patients
 from lesionary.metrics.calibration import calibration_line
-from lesionary.metrics.ranking import auc_within_folds
+from lesionary.metrics.ranking import auc, rankable_folds
 from lesionary.targets.classes import ClassAnswers, ClassTarget
 
 RATES = ("sensitivity", "specificity", "ppv", "npv")
@@ -21,10 +20,19 @@ class Round:
     """One held-out prediction for each case: one repeat of a cross-validation."""
 
     answers: ClassAnswers
-    folds: np.ndarray
+    folds: np.ndarray | None  # None ranks all cases together.
 
     def take(self, cases: np.ndarray) -> "Round":
-        return Round(self.answers.take(cases), self.folds[cases])
+        return Round(self.answers.take(cases), None if self.folds is None else self.folds[cases])
+
+    def is_pooled(self, is_positive: np.ndarray) -> bool:
+        return self.folds is None or not rankable_folds(is_positive, self.folds)
+
+    def rankings(self, is_positive: np.ndarray, index: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The groups of cases that are ranked among themselves, each with its scores for class `index`."""
+        folds = [] if self.folds is None else rankable_folds(is_positive, self.folds)
+        within = [(cases, self.answers.probabilities[cases, index]) for cases in folds]
+        return within or [(np.arange(len(is_positive)), self.answers.scores[:, index])]
 
 
 @dataclass(frozen=True)
@@ -57,26 +65,10 @@ def score_classes(
     for name, (_, among) in _proportions(target, labels, rounds[0].answers).items():
         if estimates[name].low == estimates[name].high:
             estimates[name] = _exact_at_the_edge(estimates[name], len(np.unique(patients[among])))
+    if estimates["auc"].low == estimates["auc"].high:
+        counts = [len(np.unique(patients[labels == label])) for label in np.unique(labels)]
+        estimates["auc"] = _exact_at_the_edge(estimates["auc"], min(counts))
     return Scores(estimates, draws)
-
-
-def score_reference(
-    target: ClassTarget,
-    labels: np.ndarray,
-    patients: np.ndarray,
-    values: np.ndarray,
-    folds: Sequence[np.ndarray],
-    seed: int,
-) -> Scores:
-    """The AUC of a clinical score in which higher means a later class, compared within the model's folds."""
-    as_columns = np.column_stack([-values, values] if len(target.classes) == 2 else [-values, values * 0, values])
-
-    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-        each = [_aucs(target, labels, as_columns, one, weights) for one in folds]
-        return {name: mean_of_defined([aucs[name] for aucs in each]) for name in each[0]}
-
-    draws = resample_patients(patients, measure, seed=seed)
-    return Scores({name: Estimate.from_draws(values) for name, values in draws.items()}, draws)
 
 
 def _measure(
@@ -84,7 +76,7 @@ def _measure(
 ) -> dict[str, np.ndarray]:
     probabilities, class_count = one.answers.probabilities, len(target.classes)
     counts = agreement.confusion(labels, one.answers.predicted, class_count, weights)
-    metrics = _aucs(target, labels, probabilities, one.folds, weights)
+    metrics = _aucs(target, labels, one, weights)
     metrics |= {"macro_f1": agreement.mean_f_score(counts), "balanced_accuracy": agreement.balanced_accuracy(counts)}
     if target.is_graded:
         metrics["quadratic_kappa"] = agreement.quadratic_kappa(counts)
@@ -102,20 +94,26 @@ def _measure(
     return metrics
 
 
+def ranked_classes(target: ClassTarget) -> Sequence[int]:
+    """The classes that have an AUC of their own."""
+    return (1,) if len(target.classes) == 2 else (0, 2) if target.is_graded else range(len(target.classes))
+
+
 def calibrated_classes(target: ClassTarget) -> range:
     """The classes whose probabilities are examined: the positive one, or all if there is none."""
     return range(len(target.classes) - 1 if target.is_ordered else 0, len(target.classes))
 
 
-def _aucs(
-    target: ClassTarget, labels: np.ndarray, scores: np.ndarray, folds: np.ndarray, weights: np.ndarray
-) -> dict[str, np.ndarray]:
+def _aucs(target: ClassTarget, labels: np.ndarray, one: Round, weights: np.ndarray) -> dict[str, np.ndarray]:
     """Each class against the rest. `auc` is their mean; for graded classes, the mean of the two outer ones."""
-    of_class = partial(auc_within_folds, folds=folds, weights=weights)
+
+    def of_class(index: int) -> np.ndarray:
+        groups = one.rankings(labels == index, index)
+        return mean_of_defined([auc(labels[cases] == index, scores, weights[:, cases]) for cases, scores in groups])
+
     if len(target.classes) == 2:
-        return {"auc": of_class(labels == 1, scores[:, 1])}
-    indices = (0, 2) if target.is_graded else range(len(target.classes))
-    each = {f"auc_{target.classes[index]}": of_class(labels == index, scores[:, index]) for index in indices}
+        return {"auc": of_class(1)}
+    each = {f"auc_{target.classes[index]}": of_class(index) for index in ranked_classes(target)}
     return {"auc": mean_of_defined(list(each.values()))} | each
 
 

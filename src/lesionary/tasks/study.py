@@ -15,7 +15,7 @@ from lesionary.engine.redrawing import Redrawn
 from lesionary.engine.validation import Validated
 from lesionary.learners.examples import Inputs
 from lesionary.targets.classes import ClassTruth
-from lesionary.targets.scoring import Scores, score_classes
+from lesionary.targets.scoring import Scores, ranked_classes, score_classes
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,14 @@ class Findings:
     @property
     def is_cross_validated(self) -> bool:
         return len(self.validated[self.main].heads) > 1
+
+    @cached_property
+    def is_pooled(self) -> bool:
+        """Whether some AUC ranks the cases of different folds together."""
+        rounds, indices = self.validated[self.main].rounds, ranked_classes(self.study.truth.target)
+        return self.is_cross_validated and any(
+            one.is_pooled(self.labels == index) for one in rounds for index in indices
+        )
 
     @cached_property
     def labels(self) -> np.ndarray:

@@ -10,8 +10,8 @@ from lesionary.cohort.variables import Variable
 from lesionary.errors import counted
 from lesionary.report.blocks import Block, Section, Table, Text, with_interval
 from lesionary.tables.cells import fold
-from lesionary.targets.classes import ClassAnswers
-from lesionary.targets.scoring import Round, Scores, score_classes, score_reference
+from lesionary.targets.classes import DECLINED, ClassAnswers
+from lesionary.targets.scoring import Round, Scores, score_classes
 from lesionary.tasks.class_report.wording import METRIC_NAMES, compared_metrics, in_sentence
 from lesionary.tasks.study import Findings
 
@@ -41,14 +41,18 @@ def _against(findings: Findings, variable: Variable) -> Iterator[ReferenceCompar
     rounds = [one.take(covered) for one in findings.validated[findings.main].rounds]
     model = score_classes(target, labels, patients, rounds, seed=seed, with_calibration=False)
     if variable.is_numeric:
-        reference = score_reference(target, labels, patients, values[covered], [one.folds for one in rounds], seed)
-        metrics = ["auc"]
+        ranks = pd.Series(values[covered]).rank(pct=True).to_numpy()
+        as_classes = np.column_stack([1 - ranks, *[0 * ranks] * (len(target.classes) - 2), ranks])
+        answers, metrics = ClassAnswers(as_classes, 0 * labels), ["auc"]
     else:
-        called = np.array([[fold(name) for name in target.classes].index(value) for value in values[covered]])
-        answers = ClassAnswers(np.eye(len(target.classes))[called], called)
-        as_rounds = [Round(answers, one.folds) for one in rounds]
-        reference = score_classes(target, labels, patients, as_rounds, seed=seed, with_calibration=False)
+        names = [*map(fold, target.classes), DECLINED]
+        called = np.array([names.index(value) for value in values[covered]])
+        answers = ClassAnswers(np.eye(len(names))[called, :-1], called)
         metrics = [metric for metric in compared_metrics(target) if metric != "auc"]
+    as_rounds = [Round(answers, one.folds) for one in rounds]
+    scored = score_classes(target, labels, patients, as_rounds, seed=seed, with_calibration=False)
+    is_meaningful = {name: name.startswith("auc") == variable.is_numeric for name in scored.estimates}
+    reference = Scores({name: one for name, one in scored.estimates.items() if is_meaningful[name]}, scored.draws)
     yield ReferenceComparison(variable.name, len(covered), reference, model, metrics)
 
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from lesionary.metrics import agreement
 from lesionary.metrics.calibration import net_benefit
-from lesionary.metrics.ranking import rankable_folds, roc_curve
+from lesionary.metrics.ranking import roc_curve
 from lesionary.report.blocks import Figure, number
 from lesionary.report.drawing import COLOURS, GREY, INK, draw, short
 from lesionary.targets.classes import DECLINED
@@ -43,15 +43,19 @@ def roc_figure(findings: Findings) -> Figure:
             is_positive, auc = findings.labels == index, findings.scores[name].estimates[metric].value
             if not np.isnan(auc):
                 each = [
-                    roc_curve(is_positive[cases], one.answers.probabilities[cases, index], rates)
+                    roc_curve(is_positive[cases], scores, rates)
                     for one in findings.validated[name].rounds
-                    for cases in rankable_folds(is_positive, one.folds)
+                    for cases, scores in one.rankings(is_positive, index)
                 ]
                 axes.plot([0, *rates], [0, *np.mean(each, axis=0)], label=f"{label} (AUC {number(auc)})", **style)
         axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
         axes.legend(loc="lower right")
 
-    return draw("roc", caption + (" Averaged over the folds." if findings.is_cross_validated else ""), plot)
+    return draw(
+        "roc",
+        caption + (" Averaged over the folds." if findings.is_cross_validated and not findings.is_pooled else ""),
+        plot,
+    )
 
 
 def confusion_figure(findings: Findings) -> Figure:

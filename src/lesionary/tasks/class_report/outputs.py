@@ -81,10 +81,12 @@ def plain_estimates(scores: Scores) -> dict[str, dict[str, float | None]]:
 
 
 def _predictions(findings: Findings, ids: pd.DataFrame, folds: list[np.ndarray]) -> pd.DataFrame:
-    parts = []
+    parts, target = [], findings.study.truth.target
     for name in findings.validated if findings.command == "compare" else [findings.main]:
         for repeat, one in enumerate(findings.validated[name].rounds):
-            columns: dict[str, object] = dict(one.answers.columns(findings.study.truth.target))
+            columns: dict[str, object] = dict(one.answers.columns(target))
+            if findings.is_pooled:
+                columns |= {f"score_{each}": one.answers.scores[:, index] for index, each in enumerate(target.classes)}
             columns |= {"repeat": repeat + 1, "fold": folds[repeat][findings.tested]} if folds else {}
             columns |= {"method": name} if findings.command == "compare" else {}
             parts.append(ids.iloc[findings.tested].assign(**columns))  # type: ignore[arg-type]

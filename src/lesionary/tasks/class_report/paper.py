@@ -67,9 +67,13 @@ def methods_paragraph(findings: Findings) -> str:
             "other fitting used the training patients of each split only."
         )
     if findings.is_cross_validated:
+        ranked = (
+            "computed on the pooled scores before calibration wherever the folds were too small to rank within"
+            if findings.is_pooled
+            else "averaged over the folds"
+        )
         sentences.append(
-            "AUC was averaged over the folds that held both kinds of lesion, or pooled if a fold was one patient; "
-            "other metrics were pooled over the folds, and all were averaged over repeats."
+            f"AUC was {ranked}; other metrics were pooled over the folds, and all were averaged over repeats."
         )
     sentences.append(
         f"95% intervals and paired differences come from {RESAMPLES:,} bootstrap resamples of patients (percentile "

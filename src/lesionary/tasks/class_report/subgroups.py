@@ -7,7 +7,7 @@ import pandas as pd
 
 from lesionary.cohort.variables import Variable
 from lesionary.report.blocks import Section, Table, with_interval
-from lesionary.targets.scoring import score_classes
+from lesionary.targets.scoring import Round, score_classes
 from lesionary.tasks.class_report.wording import METRIC_NAMES, compared_metrics
 from lesionary.tasks.study import Findings
 
@@ -22,7 +22,12 @@ def subgroup_section(findings: Findings) -> list[Section]:
     for variable in findings.study.subgroups:
         for level, cases in _groups(variable, variable.values(findings.study.cohort.cases)[findings.tested]).items():
             labels, patients = findings.labels[cases], findings.patients[cases]
-            within = [one.take(cases) for one in rounds]
+            # A group's share of one fold is too small to rank within.
+            within = (
+                [Round(one.answers.take(cases), None) for one in rounds]
+                if findings.is_cross_validated
+                else [rounds[0].take(cases)]
+            )
             estimates = score_classes(
                 target, labels, patients, within, seed=findings.seed, with_calibration=False
             ).estimates
@@ -36,7 +41,7 @@ def subgroup_section(findings: Findings) -> list[Section]:
     if not shown:
         return []
     table = pd.DataFrame(shown, columns=["Group", "Patients", "Lesions", *(METRIC_NAMES[metric] for metric in metrics)])
-    caption = "The same held-out predictions, by group. Among many small groups, some differ by luck alone."
+    caption = "Held-out predictions by group, ranked across folds. Among many small groups, some differ by luck alone."
     return [Section("Sites and subgroups", [Table(table, caption, "subgroups", pd.DataFrame(data))])]
 
 

@@ -12,6 +12,7 @@ from lesionary.tasks.study import Findings
 
 _NEGLIGIBLE = 0.02
 _MOSTLY_SIZE = 0.75
+_PROMISING_AUC = 0.65
 
 
 def beats_chance(auc: Estimate, *, is_cross_validated: bool) -> bool:
@@ -49,19 +50,24 @@ def verdict_of(findings: Findings) -> Verdict:
             verdict = Verdict(
                 badge, "There are too few patients to tell whether the model is better than size alone.", details
             )
-            if max(-gain.low, gain.high) < _NEGLIGIBLE:
+            if has_signal and max(-gain.low, gain.high) < _NEGLIGIBLE:
                 details[-1] += " Any difference is small."
     if math.isnan(auc.value):
+        details = [f"The method '{name}' was applied to {cases}. Performance below shows how many it got right."]
         verdict = Verdict(badge, "The tested lesions are all of one class, so the model cannot be judged.", details)
     elif not has_signal:
         details.append(f"The AUC is {with_interval(auc)}, where guessing gives 0.50.")
         if auc.low > 0.5:
             details[-1] += " Cross-validation varies more than its interval shows, so this margin may still be luck."
-        if name != "size" and verdict.tone == "bad":
-            details.append(verdict.headline)
-        elif name != "size":
-            details.append("There are too few patients to tell whether it is better than size alone.")
-        verdict = Verdict(badge, "On this evidence the model is no better than chance.", details, "bad")
+        if name != "size":
+            undecided = "There are too few patients to tell whether it is better than size alone."
+            details.append(verdict.headline if verdict.tone == "bad" else undecided)
+        if auc.value < _PROMISING_AUC:
+            verdict = Verdict(badge, "On this evidence the model is no better than chance.", details, "bad")
+        else:
+            verdict = Verdict(
+                badge, "There are too few patients to tell whether the model is better than chance.", details
+            )
 
     weights = [head.source_weights for head in findings.validated[name].heads]
     if len(weights[0]) > 1 and np.mean([each.get("size", 0) for each in weights]) > _MOSTLY_SIZE:

@@ -1,0 +1,27 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import lesionary
+from lesionary.engine.model import FORMAT_VERSION
+
+FOLDERS = [Path(__file__).parent / f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
+MODELS = [(folder, row) for folder in FOLDERS for row in pd.read_csv(folder / "expected.csv").itertuples()]
+
+
+@pytest.mark.parametrize(("folder", "then"), MODELS, ids=[f"{folder.name}-{row.method}" for folder, row in MODELS])
+def test_a_stored_model_predicts_what_it_did_when_it_was_saved(folder, then, tmp_path):
+    run = lesionary.predict(folder / "new.csv", model=folder / then.method / "model", out=tmp_path, quiet=True)
+    (now,) = run.predictions.itertuples()
+    assert now.prediction == then.prediction
+    assert (now.p_benign, now.p_malignant) == pytest.approx((then.p_benign, then.p_malignant), abs=1e-3)
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_run_opens(folder):
+    run, stored = lesionary.open_run(folder / "auto"), json.loads((folder / "auto" / "metrics.json").read_bytes())
+    assert run.metrics["auto"]["macro_f1"].value == stored["auto"]["macro_f1"]["value"]
+    assert (len(run.predictions), run.model_path.is_dir()) == (48, True)
+    assert run.verdict.startswith("Internal validation")

@@ -39,6 +39,7 @@ class GradedScorer(NetworkScorer):
         """The class activation map, summed through the cube and laid on the first view's largest slice."""
         lesion, (cube,) = views[0], self.featurisers
         evidence = self.network(_network_input(inputs.of(cube).values))[1][0].mean(axis=0)
+        evidence -= np.mean(self.insight.thresholds.get("tau", 0))  # The middle of the unsure band is neutral.
         cell = cube.side_px * cube.voxel_mm / len(evidence)
         steps = np.array(lesion.spacing_zyx[1:]) / cell
         corner = (len(evidence) - 1) / 2 - lesion.centre_zyx[1:] * steps

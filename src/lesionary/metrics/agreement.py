@@ -17,7 +17,8 @@ def confusion(labels: np.ndarray, predicted: np.ndarray, class_count: int, weigh
 
 
 def balanced_accuracy(counts: np.ndarray) -> np.ndarray:
-    return mean_of_defined(ratio(np.diagonal(counts, axis1=1, axis2=2), counts.sum(axis=2)), axis=1)
+    recalls = ratio(np.diagonal(counts, axis1=1, axis2=2), counts.sum(axis=2))
+    return np.where(np.isfinite(recalls).sum(axis=1) > 1, mean_of_defined(recalls, axis=1), np.nan)
 
 
 def mean_f_score(counts: np.ndarray, betas: Sequence[float] | float = 1.0) -> np.ndarray:

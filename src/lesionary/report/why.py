@@ -9,7 +9,7 @@ from lesionary.report.pictures import SIDE_PX, outlined, shown_square, to_jpeg
 
 _FOR, _AGAINST, _PAPER, _INK = (213, 94, 0), (0, 114, 178), (244, 247, 249), (28, 39, 51)
 _MOST_BARS, _MOST_SLICES = 7, 12
-_MAP_OPACITY = 0.7
+_MAP_OPACITY = 0.55
 
 
 def why_picture(lesion: Lesion, reason: Reason) -> bytes:

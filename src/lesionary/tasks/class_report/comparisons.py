@@ -71,7 +71,7 @@ def comparison_section(findings: Findings, references: list[ReferenceComparison]
                 "Method",
                 metrics,
             ),
-            "All methods on the same patients and folds, with 95% intervals. Chance gives AUC 0.50 and kappa 0.",
+            "All methods on the same patients and folds, with 95% intervals. Chance gives an AUC of 0.50.",
             "metrics",
             pd.DataFrame(
                 {"method": name, "metric": metric, **asdict(estimate)}
@@ -82,7 +82,7 @@ def comparison_section(findings: Findings, references: list[ReferenceComparison]
         Table(
             table(
                 [
-                    [name, *(with_interval(main.minus(findings.scores[name], m), "+.2f") for m in metrics)]
+                    [name, *(with_interval(main.minus(findings.scores[name], m), "+.3f") for m in metrics)]
                     for name in others
                 ],
                 f"{findings.main} minus",
@@ -111,7 +111,7 @@ def comparison_section(findings: Findings, references: list[ReferenceComparison]
         rows = [
             [findings.main, *(with_interval(one.model.estimates[metric]) for metric in one.metrics)],
             [one.name, *(with_interval(one.reference.estimates[metric]) for metric in one.metrics)],
-            ["Paired difference", *(with_interval(one.model.minus(one.reference, m), "+.2f") for m in one.metrics)],
+            ["Paired difference", *(with_interval(one.model.minus(one.reference, m), "+.3f") for m in one.metrics)],
         ]
         blocks += [
             Text(f"In {in_sentence(one.metrics[0])}, the model {outcome} the reference '{one.name}'."),

@@ -24,7 +24,10 @@ def roc_figure(findings: Findings) -> Figure:
     curves: list[tuple[str, int, str, str, dict[str, Any]]]  # Method, class, legend, metric, line style.
     if len(target.classes) == 2:
         names = list(dict.fromkeys([findings.main, *findings.validated]))[:_MOST_CURVES]
-        curves = [(name, 1, short(name), "auc", {"color": COLOURS[rank]}) for rank, name in enumerate(names)]
+        curves = [
+            (name, 1, short(name), "auc", {"color": COLOURS[rank], "zorder": 9 - rank})
+            for rank, name in enumerate(names)
+        ]
         caption = f"ROC curves for {target.classes[1]} against {target.classes[0]}."
     else:
         indices = (2, 0) if target.is_graded else range(len(target.classes))[:_MOST_CURVES]

@@ -2,7 +2,6 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from lesionary.report.blocks import Cards, Figures, Section, Text, interval, number
 from lesionary.report.drawing import COLOURS, GREY, draw
@@ -39,7 +38,7 @@ def miss_section(findings: Findings) -> list[Section]:
             ylim=(0, None),
         )
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
+            axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
         axes.legend(loc="upper right")
 
     promise = (

@@ -40,7 +40,7 @@ def verdict_of(findings: Findings) -> Verdict:
     else:
         size = findings.scores["size"].estimates[metric]
         details.append(
-            f"Size alone reaches {number(size.value)}; the paired difference is {with_interval(gain, '+.2f')}."
+            f"Size alone reaches {number(size.value)}; the paired difference is {with_interval(gain, '+.3f')}."
         )
         if gain.low > 0 and has_signal:
             verdict = Verdict(badge, "The model is better than size alone.", details, "good")

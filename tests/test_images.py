@@ -236,10 +236,13 @@ def test_a_box_becomes_the_ellipsoid_inside_it(tmp_path):
         load(image, box_px=(5, 4, 25, 34))
 
 
-def test_a_point_in_lps_grows_into_its_lesion_and_not_along_a_vessel(tmp_path):
+@pytest.mark.parametrize("wall_from_x", [60, 33])
+def test_a_point_in_lps_grows_into_its_lesion_and_not_along_a_vessel_or_wall(tmp_path, wall_from_x):
     z, y, x = np.ogrid[:30, :70, :60]
     ball = (1.5 * (z - 12)) ** 2 + (0.7 * (y - 40)) ** 2 + (0.7 * (x - 25)) ** 2 <= 6**2
-    image = sitk.GetImageFromArray(np.where(ball | ((z == 12) & (abs(y - 40) <= 1)), 20, -850).astype(np.int16))
+    image = sitk.GetImageFromArray(
+        np.where(ball | (x >= wall_from_x) | ((z == 12) & (abs(y - 40) <= 1)), 20, -850).astype(np.int16)
+    )
     image.SetSpacing((0.7, 0.7, 1.5))
     image.SetOrigin(ORIGIN_LPS)
     sitk.WriteImage(image, str(tmp_path / "i.nii"))

@@ -13,6 +13,7 @@ from lesionary.images.volume import Volume
 GROWTH_RADIUS_MM = 20.0
 _SEED_RADIUS_MM = 1.5
 _VESSEL_RADIUS_MM = 1.5
+_ESCAPED_SHARE = 0.75  # Of the growth radius.
 
 
 def outline_from_box(corners_px: Sequence[float], grid: Grid) -> Outline:
@@ -61,6 +62,12 @@ def outline_from_point(point_lps_mm: Sequence[float], volume: Volume) -> Outline
     opened = ndimage.binary_opening(alike, disc[None])
     regions, _ = ndimage.label(opened if opened[seed] else alike)
     mask = regions == regions[seed] if regions[seed] else distance_mm <= _SEED_RADIUS_MM
+    if distance_mm[mask].max() > _ESCAPED_SHARE * min(GROWTH_RADIUS_MM, distance_mm.max()):
+        # It has run into a wall or a large vessel. The lesion ends about where it stops filling most directions.
+        shells = distance_mm.astype(int).ravel()
+        filled = np.bincount(shells, mask.ravel()) / np.maximum(np.bincount(shells), 1)
+        is_thin = (filled < 0.5) & (np.bincount(shells) > 0)
+        mask &= distance_mm <= 1 + (is_thin.argmax() if is_thin.any() else GROWTH_RADIUS_MM)
     return Outline.around(mask, grid, ("The outline was grown from the point, so size and shape are estimates.",))
 
 

@@ -1,0 +1,1 @@
+"""The terms that can tag a lesion, and how they imply and exclude each other."""

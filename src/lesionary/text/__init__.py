@@ -1,0 +1,1 @@
+"""From the text of an English radiology report to ontology terms."""

@@ -29,8 +29,9 @@ def read_ontology(source: TableSource | None = None) -> tuple[Ontology, list[str
     """Return the ontology and a note for each kind of repair. Without a source, the built-in lesion ontology."""
     if source is None:
         return read_ontology(_DEFAULT)[0], []  # It states each exclusion once, which is no news to a user.
+    notes: list[str] = []
     if not isinstance(source, pd.DataFrame) and (entries := _listed_entries(Path(source).expanduser())):
-        name, notes = Path(source).name, []
+        name = Path(source).name
     else:
         table = read_table(source, expected=[name for names in _COLUMNS.values() for name in names])
         name, (entries, notes) = table.name, _table_entries(table)

@@ -1,6 +1,6 @@
 """Makes a sound ontology of untidy rows, and says what it changed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
@@ -22,6 +22,14 @@ def repaired(table_name: str, entries: list[Entry]) -> tuple[Ontology, list[str]
     rows: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         rows[fold(entry.term.name)].append(entry)
+    # One term's missing parent may be a slip of the pen. One that several terms name was meant.
+    named = Counter(key for entry in entries for key in {fold(name) for name in entry.term.parents})
+    added = []
+    for entry in entries:
+        for name in entry.term.parents:
+            if fold(name) not in rows and named[fold(name)] > 1:
+                rows[fold(name)].append(Entry(entry.row, Term(name=name, kind=entry.term.kind)))
+                added.append(name)
     spelling = {key: same[0].term.name for key, same in rows.items()}
 
     unknown: set[str] = set()
@@ -53,6 +61,7 @@ def repaired(table_name: str, entries: list[Entry]) -> tuple[Ontology, list[str]
     )
     repairs = {
         ("Merged the rows of", "repeated term"): [spelling[key] for key, same in rows.items() if len(same) > 1],
+        ("Added, for want of a row,", "parent"): sorted(added),
         ("Dropped, for want of a row,", "name"): sorted(unknown),
         ("Completed the ancestors of", "term"): _with_missing_ancestors(ontology),
         ("Mirrored", "one-sided exclusion"): [f"{name} / {other}" for name, other in one_sided],

@@ -2,11 +2,16 @@
 
 import bisect
 import itertools
+import re
 from collections.abc import Sequence
 
+from lesionary.errors import CaseError, listed
+from lesionary.tables.cells import fold, is_missing
 from lesionary.text.phrases import Found
-from lesionary.text.words import lemma, word_set
+from lesionary.text.sentences import Sentence
+from lesionary.text.words import BOOKMARK, lemma, word_set
 
+MAX_BOOKMARKS = 500
 # Nouns that name a lesion without saying which type it is.
 LESION_NOUNS = word_set("lesion focus node density abnormality area structure collection deposit implant nodule mass")
 _CONTRASTS = word_set("; but while whereas")
@@ -15,6 +20,36 @@ _CONTINUING = word_set(
     "which that with without measuring likely possibly probably previously now consistent compatible suspicious "
     "concerning suggesting representing may could unchanged stable in at"
 )
+
+
+def numbered_bookmarks(sentences: list[Sentence], wanted: int | None) -> tuple[list[dict[int, int]], frozenset[int]]:
+    """For each sentence, its bookmarks' numbers by their places; and the numbers that the tags are to describe."""
+    numbers: list[dict[int, int]] = [{} for _ in sentences]
+    marks = [
+        (own, place, match)
+        for own, sentence in zip(numbers, sentences, strict=True)
+        for place, word in enumerate(sentence.words)
+        if word[0] in "bo" and (match := BOOKMARK.fullmatch(word))
+    ]
+    if len(marks) > MAX_BOOKMARKS:
+        raise CaseError(f"its report is past the limit of {MAX_BOOKMARKS} bookmarks. Split it.")
+    for count, (own, place, match) in enumerate(marks, start=1):
+        own[place] = int(match[1] or count)
+    if wanted is None:
+        return numbers, frozenset(own[place] for own, place, match in marks if match[0] != "other_bmk")
+    present = sorted({own[place] for own, place, _ in marks})
+    if wanted not in present:
+        raise CaseError(f"its report has no bookmark {wanted} (it has {listed(present) or 'none'}). Mend the cell.")
+    return numbers, frozenset([wanted])
+
+
+def read_bookmark(cell: str) -> int | None:
+    """The number in a cell of the column `bookmark`."""
+    if is_missing(cell):
+        return None
+    if not (match := re.fullmatch(r"(?:bookmark_?)?(\d{1,6})(?:[.,]0+)?", fold(cell))):
+        raise CaseError(f"its bookmark is '{cell[:30]}'. Give the bookmark's number in the report, from 1.")
+    return int(match[1])
 
 
 def clause_starts(words: list[str], bookmarks: Sequence[int]) -> list[int]:

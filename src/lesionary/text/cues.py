@@ -10,13 +10,14 @@ from lesionary.text.words import split_words, word_set
 
 Status = Literal["present", "uncertain", "negated", "ignored"]
 # `either` looks ahead if a phrase follows it, and otherwise back: 'resolved effusion', 'the effusion has resolved'.
-Reach = Literal["ahead", "back", "either", "neighbours", "stop", "none"]
+Reach = Literal["ahead", "back", "either", "neighbours", "landmark", "stop", "none"]
 
 
 @dataclass(frozen=True)
 class Cue:
     status: Status
     reach: Reach
+    overrules: bool = False  # What is denied of a relative, or under a condition, is not denied of the patient.
 
 
 _SEEN = (
@@ -33,8 +34,9 @@ _KIN = (
 # Phrases are separated by commas, and a plus sign joins the words that can fill one place.
 _CUES = {
     Cue("negated", "ahead"): (
-        "no, not, without, w/o, never, neither, nor, denies+denied+deny+denying, negative+neg for, free+clear+devoid of,"
-        "absence+lack of, lacks+lacking, fails+failed to, resolution+clearing+clearance+disappearance+removal of,"
+        "no, not, without, w/o, never, neither, nor, denies+denied+deny+denying, negative+neg+ve for,"
+        "free+clear+devoid of, lacks+lacking, fails+failed to,"
+        "absence+lack of, resolution+clearing+clearance+disappearance+removal of,"
         "resection+excision of, rather than, instead of, ruled out for, argues+argue against, inconsistent with,"
         "doesn't+don't+didn't+isn't+aren't+wasn't+weren't+hasn't+haven't+hadn't, unremarkable for, excludes"
     ),
@@ -56,9 +58,14 @@ _CUES = {
     ),
     Cue("uncertain", "neighbours"): "or, and/or, versus+vs",
     Cue("ignored", "ahead"): (
-        f"{_KIN}, family history, history+hx of, h/o, if, in case of, risk of+for, to exclude, to rule out,"
+        "history+hx of, h/o, in case of, risk of+for, to exclude, to rule out,"
         "evaluate+evaluation+evaluated+assess+assessment+screening+monitor+watch+look+workup+correlate+return+call for,"
-        "sensitive+sensitivity+insensitive for, detection of, to prevent+detect+identify, prophylaxis"
+        "sensitive+sensitivity+insensitive for, detection of, in+for detecting, to prevent+detect+identify"
+    ),
+    Cue("ignored", "ahead", overrules=True): f"{_KIN}, family history, if",
+    Cue("ignored", "landmark"): (
+        "anterior+posterior+medial+lateral+superior+inferior+adjacent+next+close+cranial+caudal+deep+superficial to,"
+        "abutting+abuts+displacing+displaces+compressing+compresses+surrounding+near+behind+beside, separate from"
     ),
     Cue("present", "stop"): (
         "but, however, although+though, yet, except, apart+aside from, other than, besides, whereas+while, despite,"
@@ -67,7 +74,7 @@ _CUES = {
         f"no+not+without {_CHANGE}, no+without evidence+sign+signs of {_CHANGE}"
     ),
     Cue("present", "none"): (
-        f"not+nearly+partially+partly+incompletely+almost+largely+mostly {_RESOLVED}, not only, no doubt, without doubt,"
+        f"not+nearly+partially+partly+incompletely+almost+largely+mostly {_RESOLVED}, not only, no+without doubt,"
         "partial+incomplete+near+almost+some+ensure+document+confirm+no+without resolution+clearing+resection of,"
         "gram negative, triple negative, with or without, or more+less+so+greater+larger+smaller, one or two,"
         "two or three, whether or not, without contrast, if not, if any, no more+larger+greater+less than"

@@ -2,11 +2,12 @@
 
 import bisect
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from lesionary.errors import CaseError, listed
+from lesionary.errors import CaseError
 from lesionary.ontology.terms import Ontology
-from lesionary.text.bookmarks import LESION_NOUNS, clause_starts, described_clauses
+from lesionary.tables.cells import is_missing
+from lesionary.text.bookmarks import LESION_NOUNS, clause_starts, described_clauses, numbered_bookmarks
 from lesionary.text.cues import Status
 from lesionary.text.language import is_english
 from lesionary.text.matching import TermFinder
@@ -18,8 +19,8 @@ from lesionary.text.sizes import Size, find_sizes
 from lesionary.text.words import BOOKMARK, lemma, word_set
 
 MAX_REPORT_CHARACTERS = 5_000_000
-MAX_BOOKMARKS = 500
 _HEALTHY = word_set("normal unremarkable clear intact patent")
+_COMPOUND_CHARACTERS = 100
 _NETWORK = "relation network"
 
 
@@ -49,8 +50,12 @@ class Findings:
 
 
 class Miner:
-    def __init__(self, ontology: Ontology, relations: RelationModel | None = None) -> None:
+    def __init__(
+        self, ontology: Ontology, relations: RelationModel | None = None, *, hedges_alternatives: bool = False
+    ) -> None:
+        """With `hedges_alternatives`, both sides of any 'or' are uncertain, as they always are at a bookmark."""
         self._ontology, self._relations, self._finder = ontology, relations, TermFinder(ontology)
+        self._hedges_alternatives = hedges_alternatives
 
     def mine(self, report: str, bookmark: int | None = None) -> Findings:
         """If the report has bookmarks, the tags are those of number `bookmark`, or else of every BOOKMARK.
@@ -61,17 +66,18 @@ class Miner:
             raise CaseError(f"its report is past the limit of {MAX_REPORT_CHARACTERS:,} characters. Split it.")
         sentences = list(split_sentences(report))
         words = [word for sentence in sentences for word in sentence.words]
-        if not any(word.isalnum() for word in words) or words in (["n", "/", "a"], ["na"], ["nan"], ["null"]):
+        if not any(word.isalnum() for word in words) or (len(words) < 4 and is_missing(report)):
             return Findings(problem="empty report")
         if not is_english(words, self._finder.vocabulary):
             return Findings(problem="not English")
-        numbers, targets = _numbered_bookmarks(sentences, bookmark)
+        numbers, targets = numbered_bookmarks(sentences, bookmark)
         mentions: list[Mention] = []
         sizes: list[tuple[Size, int | None]] = []
         for sentence, own in zip(sentences, numbers, strict=True):
             starts = clause_starts(sentence.words, list(own))
-            mentions += self._mentions(sentence, own, starts)
-            offsets, owners = [sentence.spans[start][0] for start in starts[1:]], list(own.values()) or [None]
+            mentions += self._with_compounds(list(self._mentions(sentence, own, starts)))
+            offsets = [sentence.spans[start][0] for start in starts[1:]]
+            owners: list[int | None] = [*own.values()] or [None]
             measured = find_sizes(report, max(0, sentence.spans[0][0] - 1), sentence.spans[-1][1])
             sizes += [(size, owners[bisect.bisect_right(offsets, size.start)]) for size in measured]
 
@@ -83,12 +89,27 @@ class Miner:
         uncertain = self._ontology.with_ancestors(named("uncertain")) - tags
         return Findings(tags, uncertain, named("negated") - tags - uncertain, tuple(mentions), tuple(sizes), targets)
 
+    def _with_compounds(self, mentions: list[Mention]) -> list[Mention]:
+        """'A mass in the liver' is a liver mass. A noun joins the sites near it that share its bookmark."""
+        standing: dict[tuple[str, int | None], list[int]] = {}
+        for mention in mentions:
+            if mention.status == "present":
+                standing.setdefault((mention.term, mention.bookmark), []).append(mention.start)
+        return mentions + [
+            replace(mention, term=compound)
+            for mention in mentions
+            for site, compound in self._finder.compounds.get(mention.term, ())
+            if mention.status in ("present", "uncertain")
+            and _is_near(mention.start, standing.get((site, mention.bookmark), []))
+        ]
+
     def _mentions(self, sentence: Sentence, numbers: dict[int, int], starts: list[int]) -> Iterator[Mention]:
         terms = self._finder.find(sentence.words)
         if not terms:
             return
         kinds = [self._ontology.by_name[term.meanings[0]].kind for term in terms]
-        scopes = term_scopes(sentence, terms, [kind == "body part" for kind in kinds])
+        hedges = self._hedges_alternatives or bool(numbers)
+        scopes = _term_scopes(sentence, terms, [kind == "body part" for kind in kinds], hedges_alternatives=hedges)
         places: list[int | None] = [*numbers] or [None]
         clauses = described_clauses(sentence.words, starts, terms, [kind == "type" for kind in kinds])
         for term, scope, own in zip(terms, scopes, clauses, strict=True):
@@ -101,13 +122,24 @@ class Miner:
                     yield Mention(name, start, end, link.status, link.cue, None if place is None else numbers[place])
 
 
-def term_scopes(sentence: Sentence, terms: list[Found[str]], is_body_part: list[bool]) -> list[Scope]:
+def _is_near(offset: int, sorted_offsets: list[int]) -> bool:
+    nearest = bisect.bisect_left(sorted_offsets, offset - _COMPOUND_CHARACTERS)
+    return nearest < len(sorted_offsets) and sorted_offsets[nearest] <= offset + _COMPOUND_CHARACTERS
+
+
+def _term_scopes(
+    sentence: Sentence, terms: list[Found[str]], is_body_part: list[bool], *, hedges_alternatives: bool
+) -> list[Scope]:
     """The status of each term, by rule."""
     words = sentence.words
-    by_word = scopes_of(words, {place for term in terms for place in term.places})
+    by_word = scopes_of(
+        words, {place for term in terms for place in term.places}, hedges_alternatives=hedges_alternatives
+    )
     # The last word shows a cue inside the term: 'heart is not enlarged'.
+    scopes = [by_word[term.first] if by_word[term.first].status != "present" else by_word[term.last] for term in terms]
     scopes = [
-        by_word[term.first] if by_word[term.first].status != "present" else by_word[term.last] for term in terms
+        Scope() if scope.is_landmark and not is_place else scope
+        for scope, is_place in zip(scopes, is_body_part, strict=True)
     ]
     if sentence.is_aside:
         return [scope if scope.status == "negated" else Scope("ignored", "heading") for scope in scopes]
@@ -135,24 +167,3 @@ def _learnt_links(
         for place, answer in zip(places, answers, strict=True)
         if answer != "irrelevant"
     ] or [(None, Scope("ignored", _NETWORK))]
-
-
-def _numbered_bookmarks(sentences: list[Sentence], wanted: int | None) -> tuple[list[dict[int, int]], frozenset[int]]:
-    """For each sentence, its bookmarks' numbers by their places; and the numbers that the tags are to describe."""
-    numbers: list[dict[int, int]] = [{} for _ in sentences]
-    marks = [
-        (own, place, match)
-        for own, sentence in zip(numbers, sentences, strict=True)
-        for place, word in enumerate(sentence.words)
-        if word[0] in "bo" and (match := BOOKMARK.fullmatch(word))
-    ]
-    if len(marks) > MAX_BOOKMARKS:
-        raise CaseError(f"its report is past the limit of {MAX_BOOKMARKS} bookmarks. Split it.")
-    for count, (own, place, match) in enumerate(marks, start=1):
-        own[place] = int(match[1] or count)
-    if wanted is None:
-        return numbers, frozenset(own[place] for own, place, match in marks if match[0] != "other_bmk")
-    present = sorted({own[place] for own, place, _ in marks})
-    if wanted not in present:
-        raise CaseError(f"its report has no bookmark {wanted} (it has {listed(present) or 'none'}). Mend the cell.")
-    return numbers, frozenset([wanted])

@@ -36,6 +36,10 @@ class Pair:
     last: int
     bookmark: int | None
 
+    @property
+    def bookmarks(self) -> list[int]:
+        return [place for place, word in enumerate(self.words) if BOOKMARK.fullmatch(word)]
+
 
 def encode(pairs: Sequence[Pair]) -> np.ndarray:
     """Ids as (pair, 3, word) around each term: of the word, its distance to the term, and to the bookmark."""
@@ -43,7 +47,7 @@ def encode(pairs: Sequence[Pair]) -> np.ndarray:
     for ids, pair in zip(encoded, pairs, strict=True):
         start = max(0, min(pair.first - _WINDOW_WORDS // 2, len(pair.words) - _WINDOW_WORDS))
         places = np.arange(start, min(len(pair.words), start + _WINDOW_WORDS))
-        ids[0, : len(places)] = [_word_id(pair, place) for place in places]
+        ids[0, : len(places)] = [_word_id(pair, place) for place in places.tolist()]
         ids[1, : len(places)] = _distance_ids(places - places.clip(pair.first, pair.last))
         if pair.bookmark is not None:
             ids[2, : len(places)] = _distance_ids(places - pair.bookmark)

@@ -1,5 +1,6 @@
 """How far each cue reaches, which gives every word of a sentence a status."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -26,6 +27,12 @@ _SEPARATORS = word_set(", and with")
 _ALTERNATIVES = word_set("or nor and/or")
 _CLAUSE_MARKS = word_set(", ; : ( ) ?")
 _FUNCTION_WORDS = _PREPOSITIONS | _CLAUSE_MARKS | word_set("and or but as compared after given now today than")
+_PHRASE_ENDS = (_FUNCTION_WORDS - {"of"}) | _VERBS | word_set("versus vs")
+_DESCRIBING = word_set(
+    "there minimal mild slight trace moderate severe extensive small patchy streaky linear focal diffuse scattered "
+    "subsegmental discoid left right bilateral basilar bibasilar basal base bases apical biapical upper lower middle "
+    "perihilar lingula lingular retrocardiac adjacent associated residual improved increased stable unchanged new"
+)
 _PRIORITY: dict[Status, int] = {"present": 0, "uncertain": 1, "ignored": 2, "negated": 3}
 _LIST_ITEM_WORDS = 6
 _LOOK_WORDS = 40  # Around a comma or back from a cue; it keeps an endless sentence linear in time.
@@ -35,21 +42,27 @@ _LOOK_WORDS = 40  # Around a comma or back from a cue; it keeps an endless sente
 class Scope:
     status: Status = "present"
     cue: str = ""
+    is_landmark: bool = False  # A body part here is beside the lesion, not its site.
 
 
 _PLAIN = Scope()
 
 
-def scopes_of(words: list[str], taken: Collection[int]) -> list[Scope]:
-    """The scope of each word. The places of terms' own words are `taken`, and are never read as cues."""
+def scopes_of(words: list[str], taken: Collection[int], *, hedges_alternatives: bool) -> list[Scope]:
+    """The scope of each word. The places of terms' own words are `taken`, and are never read as cues.
+
+    Without `hedges_alternatives`, 'or' and 'versus' cast no doubt on what the report describes as seen.
+    """
     cues = {cue.first: (cue, _reach(words, cue)) for cue in find_cues(words, taken)}
     scopes = _ahead(words, cues, taken)
     stops = {cue.last for cue, reach in cues.values() if reach in ("stop", "back")}
     for cue, reach in cues.values():
         if reach == "back":
             places = _subject(words, cue.first, stops, taken)
-        elif reach == "neighbours":
-            places = _neighbours(words, cue.first, taken)
+        elif reach == "neighbours" and (hedges_alternatives or not _is_described(words, cue.first)):
+            places = range(max(0, cue.first - 1), _phrase_end(words, cue.last, taken))
+        elif reach == "landmark":
+            places = range(cue.last + 1, _phrase_end(words, cue.last, taken))
         else:
             continue
         scope = _scope(words, cue)
@@ -60,7 +73,8 @@ def scopes_of(words: list[str], taken: Collection[int]) -> list[Scope]:
 
 
 def _scope(words: list[str], cue: Found[Cue]) -> Scope:
-    return Scope(cue.meanings[0].status, " ".join(words[place] for place in cue.places))
+    meaning = cue.meanings[0]
+    return Scope(meaning.status, " ".join(words[place] for place in cue.places), meaning.reach == "landmark")
 
 
 def _word(words: list[str], place: int) -> str:
@@ -77,6 +91,8 @@ def _reach(words: list[str], cue: Found[Cue]) -> Reach:
         return "none" if after in ("no", "none", "yes", "absent", "negative") else "ahead"
     if word == "may" and after[:1].isdigit():  # The month.
         return "none"
+    if word == "not" and reach == "back" and before in _VERBS and _word(words, cue.first - 2) in ("that", "which"):
+        return "none"  # 'A nodule that was not seen on CT'.
     if word in ("negative", "none", "uncertain") and reach == "back" and not is_last:
         return "back" if before in _VERBS | {":"} and after != "of" else "none"
     if reach != "either":
@@ -89,15 +105,15 @@ def _reach(words: list[str], cue: Found[Cue]) -> Reach:
 
 def _ahead(words: list[str], cues: dict[int, tuple[Found[Cue], Reach]], taken: Collection[int]) -> list[Scope]:
     scopes: list[Scope] = []
-    scope, outer, cue_end, is_paused = _PLAIN, _PLAIN, -1, False
+    scope, outer, cue_end, is_paused, is_overruled = _PLAIN, _PLAIN, -1, False, False
     for place, word in enumerate(words):
         if place in cues and cues[place][1] in ("ahead", "stop", "back"):
             cue, reach = cues[place]
             opened = _scope(words, cue) if reach == "ahead" else _PLAIN
-            # A hedge under a negation stays negated: 'no opacity to suggest pneumonia'.
-            if reach != "ahead" or not (opened.status == "uncertain" and scope.status in ("negated", "ignored")):
-                is_family = scope.status == "ignored" and opened.status == "negated"
-                scope = scope if is_family else opened
+            # The weaker cue gives way: 'no opacity to suggest pneumonia', 'no history of cancer'.
+            is_stronger = not is_overruled and _PRIORITY[opened.status] >= _PRIORITY[scope.status]
+            if reach != "ahead" or scope is _PLAIN or is_stronger or cue.meanings[0].overrules:
+                scope, is_overruled = opened, cue.meanings[0].overrules
             cue_end, is_paused = cue.last, False
         elif place <= cue_end or place in taken:
             pass
@@ -171,8 +187,6 @@ def _subject(words: list[str], cue_place: int, stops: set[int], taken: Collectio
         elif word in _CLAUSE_MARKS:
             if (has_content and not (word == "," and is_list)) or word == "(":
                 break
-        elif word in ("which", "that", "was", "is") and not has_content and "previously" in words[first:cue_place]:
-            break
         elif word in _VERBS or word == "with":
             if has_content:
                 break
@@ -187,11 +201,23 @@ def _subject(words: list[str], cue_place: int, stops: set[int], taken: Collectio
     return range(0) if is_new else range(first, cue_place)
 
 
-def _neighbours(words: list[str], cue_place: int, taken: Collection[int]) -> range:
-    """The alternatives on both sides of 'or' or 'versus'."""
-    last = cue_place
-    while last + 1 < min(len(words), cue_place + _LIST_ITEM_WORDS) and (
-        last + 1 in taken or words[last + 1] not in _FUNCTION_WORDS
-    ):
-        last += 1
-    return range(cue_place - 1, last + 1) if cue_place else range(0)
+def _phrase_end(words: list[str], cue_place: int, taken: Collection[int]) -> int:
+    """Where the noun phrase after a cue ends."""
+    limit = min(len(words), cue_place + 2 + _LIST_ITEM_WORDS)
+    ends = (place for place in range(cue_place + 1, limit) if place not in taken and words[place] in _PHRASE_ENDS)
+    return next(ends, limit)
+
+
+def _is_described(words: list[str], cue_place: int) -> bool:
+    """Whether the alternatives are themselves what was seen, with a site or an extent of their own.
+
+    'Mild basilar atelectasis or scarring' reports a finding under two names, and those who index reports code both.
+    'Nodule, granuloma versus metastasis' lists diagnoses for something else.
+    """
+    before = itertools.takewhile(
+        lambda word: word not in _CLAUSE_MARKS, reversed(words[max(0, cue_place - _LIST_ITEM_WORDS - 1) : cue_place])
+    )
+    after = itertools.takewhile(
+        lambda word: word not in _CLAUSE_MARKS, words[cue_place + 1 : cue_place + _LIST_ITEM_WORDS + 2]
+    )
+    return not _DESCRIBING.isdisjoint([*before, *after])

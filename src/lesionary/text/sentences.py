@@ -82,7 +82,7 @@ def _ends_sentence(text: str, match: re.Match[str]) -> bool:
         return True
     last_line = before.splitlines()[-1] if before else ""
     last_words = split_words(last_line[-20:])[0]
-    if not last_words or last_words[-1] in _UNFINISHED and last_words[-2:] != [":", "no"]:
+    if not last_words or (last_words[-1] in _UNFINISHED and last_words[-2:] != [":", "no"]):
         return False
     if text[after : after + 1].isdigit():
         return len(last_line) < _FULL_LINE_CHARACTERS

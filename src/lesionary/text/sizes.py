@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 _NUMBER = r"(?:\d{1,4}(?:\.\d{1,3}|,\d{1,2})?|\.\d{1,2})"
 _UNIT = r"(?:[mc]m|(?:milli|centi)met(?:er|re)s?)"
 _SIDE = re.compile(rf"({_NUMBER})[\s-]{{0,3}}({_UNIT})?", re.IGNORECASE)
 _SIZE = re.compile(
     rf"(?<![\w.])(?:{_NUMBER}\s{{0,3}}(?:{_UNIT})?\s{{0,3}}(?:[x×*]|by)\s{{0,3}}){{0,2}}{_NUMBER}[\s-]{{0,3}}{_UNIT}\b"
-    r"(?!\s?(?:hg|h2o|[23²³]\b|/s)|\s(?:above|below|from|(?:proximal|distal|superior|inferior) to|slices?|sections?)\b)",
+    r"(?!\s?(?:hg|h2o|[23²³]\b|/s)"
+    r"|\s(?:above|below|from|(?:proximal|distal|superior|inferior) to|slices?|sections?)\b)",
     re.IGNORECASE,
 )
 _TIME = re.compile(
@@ -26,7 +28,11 @@ class Size:
     start: int
     end: int
     sides_mm: tuple[float, ...]
-    is_previous: bool
+    status: Literal["current", "previous"]
+
+    @property
+    def written_mm(self) -> str:
+        return " x ".join(f"{side:g}" for side in self.sides_mm)
 
 
 def find_sizes(text: str, start: int, end: int) -> list[Size]:
@@ -43,5 +49,5 @@ def find_sizes(text: str, start: int, end: int) -> list[Size]:
         # A bare 'was' is only the tense of the report, unless a size stands before it: '12 mm (was 9 mm)'.
         times = [time for time in times if sizes or time[0].lower() not in ("was", "were")]
         is_previous = bool(times and times[-1]["then"]) or bool(_THEN_AFTER.match(text, match.end(), end))
-        sizes.append(Size(match.start(), match.end(), sides_mm, is_previous))
+        sizes.append(Size(match.start(), match.end(), sides_mm, "previous" if is_previous else "current"))
     return sizes

@@ -6,14 +6,14 @@ from functools import lru_cache
 import simplemma
 
 _PREFIXES = "non|para|peri|retro|sub|hypo|hyper|iso|intra|inter|extra|supra|infra|juxta|pre|multi|semi|hemi"
-_HYPHEN = "[-‐‑]"
+_HYPHEN = "[-\u2010\u2011]"
 _TOKEN = re.compile(
     rf"""other_bmk | bookmark_?\d* (?!\w) | and/or | [rwsh]/[op]\b | \d+(?:\.\d+)?
     | (?:non[ ]|(?:{_PREFIXES}){_HYPHEN})? [^\W\d_][^\W_]* (?:['’]t\b|{_HYPHEN}like\b)?
     | [,;:()/?] | (?<=\s)[-–—=](?=\s)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_JOINTS = str.maketrans({"’": "'"} | dict.fromkeys(" -‐‑"))
+_JOINTS = str.maketrans({"’": "'"} | dict.fromkeys(" -\u2010\u2011"))
 BOOKMARK = re.compile(r"other_bmk|bookmark_?(\d{0,6})")
 
 # The dictionary lacks much of medicine's Latin and Greek. Both the ontology and the text pass through these, so an

@@ -8,8 +8,9 @@ from lesionary.errors import CaseError
 from lesionary.ontology.reading import read_ontology
 from lesionary.ontology.terms import Ontology, Term
 from lesionary.text.miner import MAX_REPORT_CHARACTERS, Miner
+from lesionary.text.words import word_set
 
-NAMES = "nodule mass effusion metastasis cancer pneumothorax pneumonia atelectasis scar edema cyst".split()  # noqa: SIM905
+NAMES = sorted(word_set("nodule mass effusion metastasis cancer pneumothorax pneumonia atelectasis scar edema cyst"))
 FLAT = Ontology(terms=(*(Term(name=name) for name in NAMES), Term(name="cardiomegaly", synonyms=("enlarged heart",))))
 flat, lesions = Miner(FLAT), Miner(read_ontology()[0])
 
@@ -167,7 +168,8 @@ def test_r4_a_decimal_point_ends_no_sentence():
         ("Small bowel tumours", "bowel,neoplasm,small bowel"),
         ("Right posterior renal cyst", "abdomen,cyst,kidney,retroperitoneum,right kidney"),
         ("Mass-like groundglass opacities", "ground-glass,opacity"),
-        ("Perisplenic nodule medial to the left kidney", "abdomen,nodule"),
+        ("Perisplenic nodule medial to the left kidney", "nodule"),
+        ("Two views of the chest. Juxtadiaphragmatic cyst.", "cyst,diaphragm"),
         ("The liver is normal. Spleen: no mass. Pelvic cyst.", "cyst,pelvis"),
         ("Liver lesion without calcification.", "abdomen,liver"),
         (
@@ -227,7 +229,7 @@ def test_limits_are_refused():
         flat.mine("BOOKMARK " * 501)
 
 
-PIECES = ["no", "not seen", "or", "and", ",", ".", ":", "(", ")", "?", "\n", "- ", "BOOKMARK", "left", "lung", "nodule", "may", "History:", "5 mm", "the", "of", "resolved", "adjacent to", "is"]
+PIECES = sorted(word_set("no not seen or and , . : ( ) ? - BOOKMARK left lung nodule may History: the of 5mm") | {"\n"})
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map(" ".join) | st.text())

@@ -14,19 +14,26 @@ _ASIDE_WORDS = word_set(
     "xxx xxxx xxxxx"  # Where de-identification took a word out.
 )
 _SIDES = word_set("left right")
-_DIRECTIONS = word_set("anterior posterior medial lateral superior inferior upper lower mid central peripheral pole")
+_DIRECTIONS = word_set(
+    "anterior posterior medial lateral superior inferior upper lower mid central peripheral pole common"
+)
 _ADJECTIVE_ENDINGS = ("al", "ar", "ic", "ary", "ior")
 _AT_THE_SITE = ("intra", "endo", "juxta", "sub")
-_AROUND_THE_SITE = ("peri", "para")
 _JOINING = word_set("and or and/or /")
 # Set phrases that hold a term's word but are not about it. An ontology that names one overrules this.
 _IDIOMS = (
     "mass effect|body mass|muscle mass|bone mass|by and large|on the other hand|head and neck|in the face of"
     "|small airway|large airway|small vessel|large vessel|small cell|large cell|solid organ|bone window|lung window"
     "|subcutaneous emphysema|soft tissue emphysema|cystic fibrosis|cystic duct|fatty infiltration|vertebral collapse"
-    "|vertebral body collapse|chest pain|chest tube|chest radiograph|chest x-ray|chest ct"
+    "|vertebral body collapse|chest pain|chest tube"
 )
-_NAME, _SYNONYM, _REWORDING, _SURROUNDINGS, _IDIOM = range(5)
+_STUDIES = [
+    wording.format(site=site, study=study)
+    for wording in ("{site} {study}", "{study} {site}", "{study} of {site}")
+    for site in ("head", "neck", "chest", "thorax", "abdomen", "pelvis")
+    for study in ("CT", "MRI", "radiograph", "x-ray", "view", "scan", "examination")
+]
+_NAME, _SYNONYM, _REWORDING, _IDIOM = range(4)
 
 
 class TermFinder:
@@ -34,16 +41,12 @@ class TermFinder:
         self._kinds = {term.name: term.kind for term in ontology.terms}
         sites = [(term.name, *term.synonyms) for term in ontology.terms if term.kind == "body part"]
         alike = {word.lower(): words for names in sites if (words := _single_words(names)) for word in words}
-        entries = [(_keys(idiom), "", _IDIOM) for idiom in _IDIOMS.split("|")]
+        entries = [(_keys(idiom), "", _IDIOM) for idiom in (*_IDIOMS.split("|"), *_STUDIES)]
         for term in ontology.terms:
             for phrase, rank in [(term.name, _NAME), *((synonym, _SYNONYM) for synonym in term.synonyms)]:
                 entries.append((_keys(phrase), term.name, rank))
                 reworded = _rewordings(phrase, alike, is_site=term.kind == "body part")
                 entries += [(_keys(other), term.name, _REWORDING) for other in reworded]
-                if term.kind == "body part" and phrase.isalpha() and _is_adjective(phrase):
-                    # A perisplenic mass is not in the spleen, but it is in the abdomen.
-                    around = itertools.product(_AROUND_THE_SITE, term.parents)
-                    entries += [(_keys(prefix + phrase), parent, _SURROUNDINGS) for prefix, parent in around]
         self.compounds = _compounds(ontology)
         self._phrases = Phrases(entry for entry in entries if entry[0])
         self.vocabulary = frozenset(key for keys, _, _ in entries for key in keys)
@@ -72,7 +75,7 @@ class TermFinder:
         sites = {one.last for one in kept if len(one.places) > 1 and self._kinds[one.meanings[0]] == "body part"}
         nouns = longest(one for one in found if one.last in sites and self._kinds.get(one.meanings[0]) == "type")
         # And a left lung is a lung, whether or not the ontology says so.
-        unsided = {one.places[1:] for one in kept if words[one.first] in _SIDES and len(one.places) == 2}
+        unsided = {one.places[1:] for one in kept if words[one.first] in _SIDES | _DIRECTIONS}
         nouns += [one for one in found if one.places in unsided and one.meanings != [""]]
         return sorted({one.places: one for one in (*nouns, *kept)}.values(), key=lambda one: one.places)
 

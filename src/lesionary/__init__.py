@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lesionary.api.checking import check
     from lesionary.api.demonstration import demo
     from lesionary.api.importing import ImportResult, import_deeplesion, import_dicom, import_lidc
+    from lesionary.api.mining import MiningResult, RelationResult, mine, train_relations
     from lesionary.api.results import CheckResult, Run
     from lesionary.api.training import compare, train
     from lesionary.api.upkeep import fetch, open_run
@@ -22,6 +23,8 @@ disable_telemetry()
 _MODULE_OF = {
     "CheckResult": "results",
     "ImportResult": "importing",
+    "MiningResult": "mining",
+    "RelationResult": "mining",
     "Run": "results",
     "check": "checking",
     "compare": "training",
@@ -31,15 +34,19 @@ _MODULE_OF = {
     "import_deeplesion": "importing",
     "import_dicom": "importing",
     "import_lidc": "importing",
+    "mine": "mining",
     "open_run": "upkeep",
     "predict": "applying",
     "train": "training",
+    "train_relations": "mining",
 }
 __all__ = [
     "CheckResult",
     "CohortError",
     "ImportResult",
     "LesionaryError",
+    "MiningResult",
+    "RelationResult",
     "Run",
     "__version__",
     "check",
@@ -50,9 +57,11 @@ __all__ = [
     "import_deeplesion",
     "import_dicom",
     "import_lidc",
+    "mine",
     "open_run",
     "predict",
     "train",
+    "train_relations",
 ]
 
 

@@ -8,6 +8,7 @@ import typer
 import lesionary
 from lesionary.cli import options as o
 from lesionary.cli.importing import import_app
+from lesionary.cli.mining import mine, train_relations
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -164,6 +165,10 @@ def predict(
 ) -> None:
     """Predict new cases with a saved model. No labels are needed."""
     _show(lesionary.predict(**o.api_arguments(locals())))
+
+
+app.command()(mine)
+app.command()(train_relations)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Accuracy and time of `mine`. The rules were written with only the development half of each set in view."""
+"""Accuracy and time of `mine`. The rules were written from errors in the development half of each set only."""
 
 import hashlib
 import os
@@ -43,6 +43,11 @@ def accuracy(place: Bench) -> None:
             ).tags
             what = name + " --hedge-alternatives" * hedges
             rows.append(scores(what, tags["tags"], tags["expected_tags"], is_held_out(tags["case_id"])))
+            if not hedges:  # The paper trains on both.
+                both = tags["tags"] + "|" + tags["uncertain_tags"]
+                rows.append(
+                    scores(f"{name}, with uncertain", both, tags["expected_tags"], is_held_out(tags["case_id"]))
+                )
     kit = negex_kit(place)
     negated = kit.apply(
         lambda row: "x" * bool(Miner(Ontology(terms=(Term(name=row.term),))).mine(row.sentence).negated_tags), axis=1

@@ -72,7 +72,7 @@ def _table_entries(table: Table) -> tuple[list[Entry], list[str]]:
         lists = {field: tuple(split_list(cells[field])) for field in ("synonyms", "parents", "excludes")}
         if "|" in cells["name"]:
             problems.append(Problem("its term holds '|'. Put other names in the column 'synonyms'.", row.number))
-        elif cells["name"]:
+        elif any(map(str.isalnum, cells["name"])):
             kind = name_key(cells["kind"])
             unknown_kinds |= set() if kind in _KINDS else {cells["kind"]}
             entries.append(Entry(row.number, Term(name=cells["name"], kind=_KINDS.get(kind), **lists)))

@@ -34,26 +34,28 @@ _KIN = (
 # Phrases are separated by commas, and a plus sign joins the words that can fill one place.
 _CUES = {
     Cue("negated", "ahead"): (
-        "no, not, without, w/o, never, neither, nor, denies+denied+deny+denying, negative+neg+ve for,"
+        "no, no evidence, not, without, w/o, never, neither, nor, denies+denied+deny+denying, negative+neg+ve for,"
         "free+clear+devoid of, lacks+lacking, fails+failed to,"
         "absence+lack of, resolution+clearing+clearance+disappearance+removal of,"
         "resection+excision of, rather than, instead of, ruled out for, argues+argue against, inconsistent with,"
         "doesn't+don't+didn't+isn't+aren't+wasn't+weren't+hasn't+haven't+hadn't, unremarkable for, excludes"
     ),
     Cue("negated", "either"): f"{_RESOLVED}, absent, ruled out, no longer, no longer {_SEEN}",
-    Cue("negated", "back"): f"not+isn't+aren't+wasn't+weren't {_SEEN}, none, negative, excluded, nil",
+    Cue("negated", "back"): f"not+isn't+aren't+wasn't+weren't {_SEEN}, none, negative, excluded, nil, free",
     Cue("uncertain", "ahead"): (
         "may+might+could, can represent+reflect, possibly+probably+perhaps+presumably+presumed+maybe+questionably,"
         "question+possibility+suspicion+suggestion of, suspicious+concerning+worrisome+concern+suspicion for,"
         "suggestive+suspicious of, suggest+suggests+suggesting, suspect, question, query, favor+favors+favoring,"
         "favour+favours+favouring, differential, considerations+possibilities include, consider, either, whether,"
-        f"thought+felt+believed+favored+favoured to, {_CANNOT} exclude, {_CANNOT} rule out, rule out, r/o, potentially"
+        "thought+felt+believed+favored+favoured to, rule out, r/o, potentially,"
+        "appropriate+correct+proper+right clinical setting+context"
     ),
     Cue("uncertain", "either"): (
-        "likely+unlikely, possible+probable+suspected+questionable+equivocal+questioned+doubtful, favored+favoured"
+        "likely+unlikely, possible+probable+suspected+questionable+equivocal+questioned+doubtful, favored+favoured,"
+        f"{_CANNOT} exclude, {_CANNOT} rule out, not possible to exclude, not possible to rule out"
     ),
     Cue("uncertain", "back"): (
-        f"{_CANNOT} excluded, {_CANNOT} ruled out, suggested, considered, consideration+possibility, uncertain,"
+        f"{_CANNOT} excluded, {_CANNOT} ruled out, suggested, considered, consideration+possibility, uncertain+unknown,"
         f"may+might+could {_SEEN}, in the differential, ?"
     ),
     Cue("uncertain", "neighbours"): "or, and/or, versus+vs",
@@ -63,6 +65,7 @@ _CUES = {
         "sensitive+sensitivity+insensitive for, detection of, in+for detecting, to prevent+detect+identify"
     ),
     Cue("ignored", "ahead", overrules=True): f"{_KIN}, family history, if",
+    Cue("ignored", "back"): f"in {_KIN}, in his+her+the+a {_KIN}",
     Cue("ignored", "landmark"): (
         "anterior+posterior+medial+lateral+superior+inferior+adjacent+next+close+cranial+caudal+deep+superficial to,"
         "abutting+abuts+displacing+displaces+compressing+compresses+surrounding+near+behind+beside, separate from"

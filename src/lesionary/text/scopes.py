@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lesionary.text.cues import Cue, Reach, Status, find_cues
 from lesionary.text.phrases import Found
-from lesionary.text.words import BOOKMARK, word_set
+from lesionary.text.words import BOOKMARK, lemma, word_set
 
 _VERBS = word_set(
     "is are was were has have had shows show showed demonstrates demonstrated reveals revealed appears appear "
@@ -29,12 +29,14 @@ _CLAUSE_MARKS = word_set(", ; : ( ) ?")
 _FUNCTION_WORDS = _PREPOSITIONS | _CLAUSE_MARKS | word_set("and or but as compared after given now today than")
 _PHRASE_ENDS = (_FUNCTION_WORDS - {"of"}) | _VERBS | word_set("versus vs")
 _DESCRIBING = word_set(
-    "there minimal mild slight trace moderate severe extensive small patchy streaky linear focal diffuse scattered "
-    "subsegmental discoid left right bilateral basilar bibasilar basal base bases apical biapical upper lower middle "
-    "perihilar lingula lingular retrocardiac adjacent associated residual improved increased stable unchanged new"
+    "minimal mild slight trace moderate severe extensive patchy streaky linear focal diffuse scattered subsegmental "
+    "discoid bilateral basilar bibasilar basal base bases apical biapical midlung perihilar lingula lingular "
+    "retrocardiac adjacent associated residual improved increased stable unchanged small left right upper lower"
 )
+# One such lesion has one diagnosis, whereas states of a tissue can be there together.
+_DISCRETE = word_set("lesion nodule mass cyst node tumor neoplasm cancer carcinoma metastasis abscess granuloma polyp")
 _PRIORITY: dict[Status, int] = {"present": 0, "uncertain": 1, "ignored": 2, "negated": 3}
-_LIST_ITEM_WORDS = 6
+_LIST_ITEM_WORDS, _ALTERNATIVE_WORDS = 6, 8
 _LOOK_WORDS = 40  # Around a comma or back from a cue; it keeps an endless sentence linear in time.
 
 
@@ -85,15 +87,18 @@ def _reach(words: list[str], cue: Found[Cue]) -> Reach:
     reach, word = cue.meanings[0].reach, words[cue.first]
     before, after = _word(words, cue.first - 1), _word(words, cue.last + 1)
     is_last = not after or after in _CLAUSE_MARKS
-    if word in ("no", "denied") and is_last and after != ":":  # 'Effusion: no'.
+    is_answer = word in ("no", "denied") or (word == "not" and before in _VERBS)
+    if is_answer and is_last and after != ":":  # 'Effusion: no', 'an effusion is seen, but a mass is not'.
         return "back"
+    if word == "free" and reach == "back" and not is_last:  # 'Free fluid', as opposed to 'cancer-free'.
+        return "none"
     if word == "?" and after:
         return "none" if after in ("no", "none", "yes", "absent", "negative") else "ahead"
     if word == "may" and after[:1].isdigit():  # The month.
         return "none"
     if word == "not" and reach == "back" and before in _VERBS and _word(words, cue.first - 2) in ("that", "which"):
         return "none"  # 'A nodule that was not seen on CT'.
-    if word in ("negative", "none", "uncertain") and reach == "back" and not is_last:
+    if word in ("negative", "none", "uncertain", "unknown") and reach == "back" and not is_last:
         return "back" if before in _VERBS | {":"} and after != "of" else "none"
     if reach != "either":
         return reach
@@ -146,7 +151,12 @@ def _ends_scope(words: list[str], place: int, cue_end: int, status: Status) -> b
     if word not in _SEPARATORS or after in _ALTERNATIVES:
         return False
     if word == "with":
-        return after in _ASSERTING and words[place - 1] not in ("consistent", "compatible", "keeping", "associated")
+        return (after in _ASSERTING or after == "new") and words[place - 1] not in (
+            "consistent",
+            "compatible",
+            "keeping",
+            "associated",
+        )
     item = _item_after(words, place)
     has_verb = not _VERBS.isdisjoint(item)
     if word == "," and not _VERBS.intersection(item[:1]) and _list_goes_on(words, place):
@@ -212,12 +222,13 @@ def _is_described(words: list[str], cue_place: int) -> bool:
     """Whether the alternatives are themselves what was seen, with a site or an extent of their own.
 
     'Mild basilar atelectasis or scarring' reports a finding under two names, and those who index reports code both.
-    'Nodule, granuloma versus metastasis' lists diagnoses for something else.
+    'Nodule, granuloma versus metastasis' and 'left renal cyst versus mass' list diagnoses for one lesion.
     """
-    before = itertools.takewhile(
-        lambda word: word not in _CLAUSE_MARKS, reversed(words[max(0, cue_place - _LIST_ITEM_WORDS - 1) : cue_place])
-    )
-    after = itertools.takewhile(
-        lambda word: word not in _CLAUSE_MARKS, words[cue_place + 1 : cue_place + _LIST_ITEM_WORDS + 2]
-    )
-    return not _DESCRIBING.isdisjoint([*before, *after])
+    before = reversed(words[max(0, cue_place - _ALTERNATIVE_WORDS) : cue_place])
+    clause = [
+        word
+        for side in (before, words[cue_place + 1 : cue_place + 1 + _ALTERNATIVE_WORDS])
+        for word in itertools.takewhile(lambda word: word not in _CLAUSE_MARKS, side)
+    ]
+    is_described = words[cue_place] == "and/or" or not _DESCRIBING.isdisjoint(clause)
+    return is_described and _DISCRETE.isdisjoint(map(lemma, clause))

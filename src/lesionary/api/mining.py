@@ -1,35 +1,28 @@
-"""`mine`: from report text to tags. `train-relations`: a network that links them to bookmarks."""
+"""`mine`: from report text to tags."""
 
 import html
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from lesionary.cohort.folds import assign_folds
+from lesionary.api.text_files import claimed_path, read_columns, write_files
 from lesionary.errors import CaseError, CohortError, LesionaryError, Problem, counted, listed
 from lesionary.ontology.reading import read_ontology
 from lesionary.ontology.terms import Ontology
 from lesionary.progress import Progress
 from lesionary.report.highlighting import GENERATOR, MinedReport, render_highlighted
-from lesionary.store.cache import Cache
-from lesionary.store.files import write_atomically
 from lesionary.tables.cells import name_key
-from lesionary.tables.reading import Table, TableSource, read_table
+from lesionary.tables.reading import Table, TableSource
 from lesionary.tables.writing import csv_text, escape_formula
 from lesionary.text.bookmarks import read_bookmark
 from lesionary.text.miner import Findings, Miner
-from lesionary.text.relation_training import by_rule, fit_relations, read_examples
-from lesionary.text.relations import RELATIONS, RelationModel
+from lesionary.text.relations import RelationModel
 
 _ADDED = ["tags", "uncertain_tags", "negated_tags", "mining_problem"]
 _MENTION_COLUMNS = ["row", "case_id", "term", "kind", "status", "cue", "bookmark", "start", "end", "text", "size_mm"]
-_HEAD_BYTES = 1 << 20
-_HELD_OUT_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -51,21 +44,6 @@ class MiningResult:
         return f"<pre>{html.escape(str(self))}</pre>{self.tags[_ADDED].to_html(max_rows=10)}"
 
 
-@dataclass(frozen=True)
-class RelationResult:
-    model_path: Path
-    scores: pd.DataFrame  # On held-out sentences: relation, pairs, network_f1, rules_f1.
-    notes: list[str]
-
-    def __str__(self) -> str:
-        scores = self.scores.to_string(index=False, float_format="{:.3f}".format, na_rep="undefined")
-        lines = [*(f"Note: {note}" for note in self.notes), "F1 on a held-out fifth of the sentences:", scores]
-        return "\n".join([*lines, f"Model, fitted on all: {self.model_path}. Give it to mine as --relations."])
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
-
-
 def mine(
     reports: TableSource,
     *,
@@ -84,7 +62,7 @@ def mine(
     """
     paths = _output_paths(out, html, inputs=[reports, ontology, relations])
     terms, notes = read_ontology(ontology)
-    table, own = _read(reports, ["report"], ["case_id", "bookmark"], columns, sheet)
+    table, own = read_columns(reports, ["report"], ["case_id", "bookmark"], columns, sheet)
     model = RelationModel.load(Path(relations).expanduser()) if relations else None
     findings = _mine_rows(table, own, Miner(terms, model, hedges_alternatives=hedge_alternatives), quiet)
     renamed = _free_names(table.columns)
@@ -114,80 +92,8 @@ def mine(
         shift = mentions["row"].isin(escaped)
         written = mentions.assign(start=mentions["start"] + shift, end=mentions["end"] + shift)
         contents |= {paths["mentions"]: csv_text(written), paths["tags"]: csv_text(tags)}
-    _write(contents)
+    write_files(contents)
     return MiningResult(tags, mentions, notes, paths)
-
-
-def train_relations(
-    sentences: TableSource,
-    *,
-    out: Path | str,
-    columns: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    skip_bad: bool = False,
-    seed: int = 0,
-    cache: Path | str | None = None,
-    quiet: bool = False,
-) -> RelationResult:
-    """Train the relation network on rows of `sentence`, `term` and `relation`, and save it as the file `out`."""
-    path = _claimed(out, [sentences], lambda _: _is_model(Path(out)))
-    if seed < 0:
-        raise LesionaryError(f"--seed must be 0 or more, not {seed}.")
-    table, own = _read(sentences, ["sentence", "term", "relation"], ["bookmark", "start", "patient_id"], columns, sheet)
-    examples, skipped = read_examples(table, own, skips_bad=skip_bad)
-    Progress(quiet=quiet).say(f"Training twice on {counted(len(examples), 'pair')}, in under a minute.")
-    truth = np.array([RELATIONS.index(example.relation) for example in examples])
-    groups = np.array([example.group for example in examples], object)
-    is_held_out = assign_folds(groups, truth, _HELD_OUT_FOLDS, np.random.default_rng(seed)) == 0
-    store = Cache.open(cache)
-    trial = fit_relations([examples[index] for index in np.flatnonzero(~is_held_out)], seed=seed, cache=store)
-    pairs = [examples[index].pair for index in np.flatnonzero(is_held_out)]
-    answers = {"network_f1": trial.classify(pairs), "rules_f1": by_rule(pairs)}
-    scores = pd.DataFrame(
-        {"relation": relation, "pairs": is_true.sum()}
-        | {name: _f1(is_true, np.array(answer) == relation) for name, answer in answers.items()}
-        for index, relation in enumerate(RELATIONS)
-        if (is_true := truth[is_held_out] == index).any()
-    )
-    _write({path: fit_relations(examples, seed=seed, cache=store).to_bytes()})
-    store.trim()
-    notes = [*table.notes, *([f"Left out rows {listed(problem.row for problem in skipped)}."] if skipped else [])]
-    if scores["network_f1"].mean() < scores["rules_f1"].mean():
-        notes.append("The rules do better than this network. Mine without it, or label more sentences.")
-    return RelationResult(path, scores, notes)
-
-
-def _f1(is_true: np.ndarray, is_called: np.ndarray) -> float:
-    return float(2 * (is_true & is_called).sum() / (is_true.sum() + is_called.sum()))
-
-
-def _is_model(path: Path) -> bool:
-    try:
-        return bool(RelationModel.load(path.expanduser()))
-    except LesionaryError:
-        return False
-
-
-def _read(
-    source: TableSource, needed: list[str], optional: list[str], columns: Mapping[str, str] | None, sheet: str | None
-) -> tuple[Table, dict[str, str]]:
-    """The table, and its own name for each of these columns that it has."""
-    standard = {name_key(name): name for name in (*needed, *optional)}
-    if unknown := [name for name in columns or {} if name_key(name) not in standard]:
-        raise LesionaryError(f"--column takes {listed(standard.values())} here, not {listed(unknown)}.")
-    renamed = {standard[name_key(name)]: column for name, column in (columns or {}).items()}
-    wanted = {name: renamed.get(name, name) for name in standard.values()}
-    table = read_table(source, expected=wanted.values(), sheet=sheet)
-    own = {name: found for name, column in wanted.items() if (found := table.find(column))}
-    # Without a header, the first report passes for one, and is not to be printed.
-    shown = listed(column if len(column) <= 40 else "(a long text)" for column in table.columns)
-    if problems := [
-        Problem(f"it has no column '{wanted[name]}'. Its columns: {shown}. Name yours with --column {name}=NAME.")
-        for name in (*needed, *renamed)
-        if name not in own
-    ] or ([] if table.rows else [Problem("it has a header, but no rows.")]):
-        raise CohortError(table.name, problems)
-    return table, own
 
 
 def _mine_rows(table: Table, own: dict[str, str], miner: Miner, quiet: bool) -> list[Findings]:
@@ -253,33 +159,13 @@ def _output_paths(out: Path | str | None, page: Path | str | None, inputs: Seque
     if out is not None:
         if Path(out).suffix.lower() != ".csv":
             raise LesionaryError(f"-o takes the name of a CSV file, such as tags.csv, not '{out}'.")
-        paths["tags"] = _claimed(out, inputs, lambda head: f"{','.join(_ADDED)}\r\n".encode() in head)
+        paths["tags"] = claimed_path(out, inputs, lambda head: f"{','.join(_ADDED)}\r\n".encode() in head)
         beside = paths["tags"].with_name(f"{paths['tags'].stem}-mentions.csv")
-        paths["mentions"] = _claimed(beside, inputs, lambda head: head.startswith(",".join(_MENTION_COLUMNS).encode()))
+        paths["mentions"] = claimed_path(
+            beside, inputs, lambda head: head.startswith(",".join(_MENTION_COLUMNS).encode())
+        )
     if page is not None:
         if Path(page).suffix.lower() not in (".html", ".htm"):
             raise LesionaryError(f"--html takes the name of a page, such as tags.html, not '{page}'.")
-        paths["html"] = _claimed(page, inputs, lambda head: GENERATOR.encode() in head)
+        paths["html"] = claimed_path(page, inputs, lambda head: GENERATOR.encode() in head)
     return paths
-
-
-def _claimed(name: Path | str, inputs: Sequence[object], is_own: Callable[[bytes], bool]) -> Path:
-    """A path that is free, or holds an earlier output: one whose first bytes satisfy `is_own`."""
-    path = Path(name).expanduser().absolute()
-    if not path.exists():
-        return path
-    sources = [Path(source).expanduser() for source in inputs if isinstance(source, Path | str)]
-    if any(source.exists() and source.samefile(path) for source in sources):
-        raise LesionaryError(f"{path} is an input of this command. Give the output another name.")
-    with suppress(OSError), path.open("rb") as file:
-        if is_own(file.read(_HEAD_BYTES)):
-            return path
-    raise LesionaryError(f"{path} exists, and this command did not write it. Move it, or give another name.")
-
-
-def _write(contents: Mapping[Path, str | bytes]) -> None:
-    for path, content in contents.items():
-        try:
-            write_atomically(path, content)
-        except OSError as error:
-            raise LesionaryError(f"Cannot write {path}: {error.strerror or error}. Is it open elsewhere?") from None

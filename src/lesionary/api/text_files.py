@@ -1,0 +1,56 @@
+"""Input and output of the commands for report text, which write single files rather than a run folder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from lesionary.errors import CohortError, LesionaryError, Problem, listed
+from lesionary.store.files import write_atomically
+from lesionary.tables.cells import name_key
+from lesionary.tables.reading import Table, TableSource, read_table
+
+_HEAD_BYTES = 1 << 20
+
+
+def read_columns(
+    source: TableSource, needed: list[str], optional: list[str], columns: Mapping[str, str] | None, sheet: str | None
+) -> tuple[Table, dict[str, str]]:
+    """The table, and its own name for each of these columns that it has."""
+    standard = {name_key(name): name for name in (*needed, *optional)}
+    if unknown := [name for name in columns or {} if name_key(name) not in standard]:
+        raise LesionaryError(f"--column takes {listed(standard.values())} here, not {listed(unknown)}.")
+    renamed = {standard[name_key(name)]: column for name, column in (columns or {}).items()}
+    wanted = {name: renamed.get(name, name) for name in standard.values()}
+    table = read_table(source, expected=wanted.values(), sheet=sheet)
+    own = {name: found for name, column in wanted.items() if (found := table.find(column))}
+    # Without a header, the first report passes for one, and is not to be printed.
+    shown = listed(column if len(column) <= 40 else "(a long text)" for column in table.columns)
+    if problems := [
+        Problem(f"it has no column '{wanted[name]}'. Its columns: {shown}. Name yours with --column {name}=NAME.")
+        for name in (*needed, *renamed)
+        if name not in own
+    ] or ([] if table.rows else [Problem("it has a header, but no rows.")]):
+        raise CohortError(table.name, problems)
+    return table, own
+
+
+def claimed_path(name: Path | str, inputs: Sequence[object], is_own: Callable[[bytes], bool]) -> Path:
+    """A path that is free, or holds an earlier output: one whose first bytes satisfy `is_own`."""
+    path = Path(name).expanduser().absolute()
+    if not path.exists():
+        return path
+    sources = [Path(source).expanduser() for source in inputs if isinstance(source, Path | str)]
+    if any(source.exists() and source.samefile(path) for source in sources):
+        raise LesionaryError(f"{path} is an input of this command. Give the output another name.")
+    with suppress(OSError), path.open("rb") as file:
+        if is_own(file.read(_HEAD_BYTES)):
+            return path
+    raise LesionaryError(f"{path} exists, and this command did not write it. Move it, or give another name.")
+
+
+def write_files(contents: Mapping[Path, str | bytes]) -> None:
+    for path, content in contents.items():
+        try:
+            write_atomically(path, content)
+        except OSError as error:
+            raise LesionaryError(f"Cannot write {path}: {error.strerror or error}. Is it open elsewhere?") from None

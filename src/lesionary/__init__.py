@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from lesionary.api.checking import check
     from lesionary.api.demonstration import demo
     from lesionary.api.importing import ImportResult, import_deeplesion, import_dicom, import_lidc
-    from lesionary.api.mining import MiningResult, RelationResult, mine, train_relations
+    from lesionary.api.mining import MiningResult, mine
+    from lesionary.api.relations import RelationResult, train_relations
     from lesionary.api.results import CheckResult, Run
     from lesionary.api.training import compare, train
     from lesionary.api.upkeep import fetch, open_run
@@ -24,7 +25,7 @@ _MODULE_OF = {
     "CheckResult": "results",
     "ImportResult": "importing",
     "MiningResult": "mining",
-    "RelationResult": "mining",
+    "RelationResult": "relations",
     "Run": "results",
     "check": "checking",
     "compare": "training",
@@ -38,7 +39,7 @@ _MODULE_OF = {
     "open_run": "upkeep",
     "predict": "applying",
     "train": "training",
-    "train_relations": "mining",
+    "train_relations": "relations",
 }
 __all__ = [
     "CheckResult",

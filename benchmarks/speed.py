@@ -34,9 +34,11 @@ def lidc(place: Bench) -> None:
 
 def scaling(place: Bench) -> None:
     folder = place.out / "phantoms"
-    table: pd.DataFrame = write_nodule_cohort(folder, 8334)
+    if not (folder / "all.csv").exists():
+        write_nodule_cohort(folder, 6250).to_csv(folder / "all.csv", index=False)
+    table = pd.read_csv(folder / "all.csv")
     rows = []
-    for count in (1000, 10_000):
+    for count in (750, 7500):
         path, out = folder / f"{count}.csv", place.out / str(count)
         table.head(count).to_csv(path, index=False)
         rows.append(

@@ -150,3 +150,8 @@ def test_t6_formulas_are_written_as_text_and_numbers_as_numbers(tmp_path):
 def test_t6_escaping_is_safe_and_reversible(text):
     assert not escape_formula(text).startswith(tuple("=+-@\t\r"))
     assert unescape_formula(escape_formula(text)) == text
+
+
+def test_a_very_long_cell_is_read_whole(tmp_path):
+    (tmp_path / "t.csv").write_text(f"patient_id,image,age\n{'a' * 200_000},b,1\n")
+    assert len(read(tmp_path / "t.csv")[0][0]) == 200_000

@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import jinja2
-
+from lesionary.report.page import template
 from lesionary.text.miner import Findings
-from lesionary.version import __version__
 
 MAX_REPORTS = 5_000
 GENERATOR = '<meta name="generator" content="lesionary mine">'
@@ -27,14 +25,12 @@ class _Run:
 
 
 def render_highlighted(table_name: str, reports: Sequence[MinedReport]) -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("lesionary.report"), autoescape=True, trim_blocks=True)
-    return environment.get_template("highlighted.html").render(
+    return template("highlighted.html").render(
         table_name=table_name,
         reports=reports[:MAX_REPORTS],
         total=len(reports),
         runs=_runs,
         generator=GENERATOR,
-        version=__version__,
     )
 
 

@@ -16,10 +16,10 @@ def write_report(report: Report, folder: RunFolder) -> None:
             folder.write(f"tables/{block.name}.csv", csv_text(block.shown if block.data is None else block.data))
         for figure in block.figures if isinstance(block, Figures) else ():
             folder.write(f"figures/{figure.name}.svg", figure.svg)
-    folder.write("report.html", render(report))
+    folder.write("report.html", template("report.html").render(report=report))
 
 
-def render(report: Report) -> str:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lesionary.report"),
         autoescape=True,
@@ -29,4 +29,4 @@ def render(report: Report) -> str:
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.filters["kind"] = lambda block: type(block).__name__
-    return environment.get_template("report.html").render(report=report, version=__version__)
+    return environment.get_template(name, globals={"version": __version__})

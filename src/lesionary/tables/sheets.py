@@ -61,13 +61,14 @@ def _refuse_oversize(path: Path, *, size_bytes: int = 0, rows: int = 0) -> None:
 
 
 def _text_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
+    csv.field_size_limit(MAX_BYTES)  # A cell may hold a whole report.
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for number, row in enumerate(reader, start=1):
             _refuse_oversize(path, rows=number)
             yield row
     except csv.Error as error:
-        raise LesionaryError(f"{path.name}, line {reader.line_num}: {error}. Is a quotation mark left open?") from None
+        raise LesionaryError(f"{path.name}, line {reader.line_num}: {error}. Save it again as CSV.") from None
 
 
 def _workbook_sheets(path: Path) -> list[Sheet]:

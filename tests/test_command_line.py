@@ -16,7 +16,7 @@ def test_help_and_check_load_no_heavy_library(diagnosed, tmp_path):
     assert "typer" in (modules := loaded_by("--help"))
     assert not modules & {"numpy", "pandas", "torch"}
     diagnosed.head(2).to_csv(tmp_path / "t.csv", index=False)
-    assert "nibabel" in (modules := loaded_by("check", tmp_path / "t.csv", "-o", tmp_path / "out"))
+    assert "nibabel" in (modules := loaded_by("check", tmp_path / "t.csv", "-o", tmp_path / "out", "--cache", tmp_path))
     assert not modules & {"torch", "sklearn", "onnxruntime"}
 
 

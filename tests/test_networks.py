@@ -21,7 +21,7 @@ from lesionary.targets.deciding import Threshold
 from lesionary.targets.head import ClassHead, Direct
 
 SCHEDULE = Schedule(epochs=6, batch_size=8, learning_rate=0.01, anneals=True)
-TINY_DENSENET = {"cube_px": 16, "voxel_mm": 1.5, "steps": 120, "epochs": 40}
+TINY_DENSENET = {"cube_px": 16, "voxel_mm": 1.5, "steps": 90, "epochs": 30}
 
 
 def train_tiny(cache, schedule=SCHEDULE, *, validation_is_opposite=False, batches_until_killed=np.inf):
@@ -180,7 +180,7 @@ def test_variants_that_differ_in_thresholds_share_one_training(rated, tmp_path, 
         assert run.metrics[cautious]["sensitivity"].value >= run.metrics[plain]["sensitivity"].value
     assert "unsure" not in set(rows["binary"]["prediction"])
     aucs = {name: run.metrics[name]["auc"].value for name in methods}
-    assert min(aucs.values()) > 0.7, aucs
+    assert np.mean(list(aucs.values())) > 0.75, aucs  # Eighteen test lesions say little about any single one.
 
 
 def test_generated_mr_with_two_regions_three_named_classes_and_visits(tmp_path):

@@ -4,7 +4,13 @@ import torch
 from scipy.special import expit
 
 from lesionary import LesionaryError
-from lesionary.networks.ordinal import UnsureDataModel, log_probabilities
+from lesionary.networks.ordinal import (
+    BinaryNetwork,
+    RegressionNetwork,
+    SoftmaxNetwork,
+    UnsureDataModel,
+    log_probabilities,
+)
 from lesionary.targets.classes import ClassTarget, ClassTruth
 from lesionary.targets.head import Direct, HeadPlan
 from lesionary.targets.unsure import Offsets, UnsureThresholds
@@ -99,3 +105,17 @@ def test_the_hinge_pushes_gamma_up_to_its_constants():
 
 def test_thresholds_decide_and_not_the_largest_probability():
     assert predicted(variant("udm", tau=(-0.5, 0.5)), np.zeros(1)) == 1  # P = (0.378, 0.245, 0.378)
+
+
+@pytest.mark.parametrize(
+    ("kind", "outputs", "loss_if_malignant", "probabilities"),
+    [
+        (SoftmaxNetwork, [0, 0, np.log(2)], np.log(2), [0.25, 0.25, 0.5]),
+        (BinaryNetwork, [np.log(3)], -np.log(0.75), [0.25, 0, 0.75]),
+        (RegressionNetwork, [0.5], 0.25, [expit(-4), 0.5 - expit(-4), 0.5]),
+    ],
+)
+def test_the_comparators_losses_and_probabilities_by_hand(kind, outputs, loss_if_malignant, probabilities):
+    network, batch = kind(1, is_small=True), torch.tensor([outputs], dtype=torch.float32)
+    assert network.case_losses(batch, torch.tensor([2])).item() == pytest.approx(loss_if_malignant)
+    assert network.probabilities(batch)[0].tolist() == pytest.approx(probabilities, abs=1e-6)

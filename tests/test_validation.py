@@ -142,7 +142,9 @@ def test_v3_a_covariate_is_used_and_gets_a_baseline_on_the_same_folds(diagnosed,
     diagnosed["Marker"] = np.where(diagnosed["label"] == "malignant", "high", "low")
     diagnosed.loc[::10, "Marker"] = ""
     run = quick_train(diagnosed, tmp_path / "run", covariates=["marker"])
-    assert set(run.metrics) == {"auto", "size", "radiomics", "covariates"}
+    assert set(run.metrics) == {"auto", "size", "radiomics", "covariates", "chance"}
+    chance = run.metrics["chance"]
+    assert (chance["auc"].value, chance["accuracy"].value) == pytest.approx((0.5, chance["majority_rate"].value))
     assert run.metrics["auto"]["auc"].value > 0.9
     assert "The model is better than size alone" in run.verdict
     with pytest.raises(CohortError, match="no column 'marker'"):
@@ -164,7 +166,7 @@ def test_compare_shares_folds_warns_of_optimism_and_saves_no_model(diagnosed, tm
     run = lesionary.compare(
         diagnosed, task="classify", out=tmp_path, methods=methods, repeats=1, settings={"trees": 10}, **QUIET
     )
-    assert set(run.predictions["method"]) == {*methods, "size", "radiomics"}
+    assert set(run.predictions["method"]) == {*methods, "size", "radiomics", "chance"}
     assert (run.predictions.groupby("case_id")["fold"].nunique() == 1).all()
     assert "optimistic" in run.verdict
     assert run.model_path is None

@@ -57,6 +57,10 @@ class MostRaised(Record):
 Rule = Annotated[Threshold | Cuts | MostRaised, Field(discriminator="kind")]
 
 
+def likeliest_rule(target: ClassTarget) -> Threshold | MostRaised:
+    return Threshold(last_from=0.5) if len(target.classes) == 2 else MostRaised(shares=(1.0,) * len(target.classes))
+
+
 def balanced_rule(target: ClassTarget, held_out_probabilities: np.ndarray) -> Rule:
     """The rule that treats all classes as equally important, however rare."""
     shares = held_out_probabilities.mean(axis=0)

@@ -13,7 +13,8 @@ from lesionary.inference.weights import DEFAULT_ENCODER
 from lesionary.learners.base import Learner
 from lesionary.learners.forest import Forest
 from lesionary.learners.ridge import Ridge
-from lesionary.targets.head import Source
+from lesionary.targets.deciding import likeliest_rule
+from lesionary.targets.head import HeadPlan, Source
 from lesionary.tasks.class_recipe import ClassRecipe, UnsureSettings, UnsureVariant
 from lesionary.tasks.recipe import Recipe, Setting
 
@@ -51,6 +52,13 @@ class _FeatureRecipe(ClassRecipe, UnsureSettings):
             {source: len(learners) for source, learners in sources.items()},
             "balanced" if self.rule == "balanced" else self.offsets(self.rule),
         )
+
+
+class ChanceRecipe(Recipe):
+    def method(self, name: str, setting: Setting) -> Method:
+        head = HeadPlan({Source("chance"): 1}, likeliest_rule(setting.target))
+        text = "The chance model gave every lesion the commonest class of the training data."
+        return Method(name, text, {}, (Ridge(form="plain", uses_ratings=False),), head)
 
 
 class SizeRecipe(_FeatureRecipe):
@@ -114,6 +122,7 @@ class AutoRecipe(RadiomicsRecipe):
 
 FEATURE_RECIPES: dict[str, Recipe] = {
     "auto": AutoRecipe(),
+    "chance": ChanceRecipe(),
     "size": SizeRecipe(),
     "radiomics": RadiomicsRecipe(),
     "covariates": CovariatesRecipe(),

@@ -13,8 +13,8 @@ from lesionary.learners.voting import SliceChannels, SliceVoting, VoxelVoting
 from lesionary.networks.schedule import Schedule
 from lesionary.sampling.channels import Channel
 from lesionary.targets.classes import ClassTarget
-from lesionary.targets.deciding import Cuts, MostRaised, Threshold
-from lesionary.targets.head import Direct, RulePlan
+from lesionary.targets.deciding import Cuts, likeliest_rule
+from lesionary.targets.head import Direct
 from lesionary.tasks.class_recipe import ClassRecipe, UnsureSettings, UnsureVariant
 from lesionary.tasks.recipe import Recipe, Setting
 
@@ -74,17 +74,13 @@ class NetworkRecipe(ClassRecipe):
         raise NotImplementedError
 
 
-def _likeliest(target: ClassTarget) -> RulePlan:
-    return Threshold(last_from=0.5) if len(target.classes) == 2 else MostRaised(shares=(1.0,) * len(target.classes))
-
-
 class _VotingRecipe(NetworkRecipe):
     vote: Literal["hard", "soft"] = "hard"
 
     def _voting(self, name: str, target: ClassTarget, learner: SliceVoting | VoxelVoting, text: str) -> Method:
         link = Direct(kind="hard votes" if self.vote == "hard" else "soft votes")
         return self._method(
-            name, target, [f"{text} Its samples decided by {self.vote} vote."], [learner], link, _likeliest(target)
+            name, target, [f"{text} Its samples decided by {self.vote} vote."], [learner], link, likeliest_rule(target)
         )
 
 
@@ -147,7 +143,7 @@ class DenseNetRecipe(NetworkRecipe):
             "binary": "binary cross-entropy, without the middle class",
             "regression": "squared error on −1, 0 and 1, cut at ±0.5",
         }[self.objective]
-        rule = _likeliest(setting.target) if self.objective == "softmax" else Cuts(first_above=0.5, last_above=0.5)
+        rule = likeliest_rule(setting.target) if self.objective == "softmax" else Cuts(first_above=0.5, last_above=0.5)
         lines = [self._text(training_text), f"The loss of {name} was {loss}."]
         return self._method(name, setting.target, lines, [self._learner(training)], Direct(kind="probabilities"), rule)
 

@@ -21,7 +21,7 @@ class Task:
     is_graded: bool = False
 
     def baselines(self, *, has_covariates: bool) -> list[str]:
-        return ["size", "radiomics", *(["covariates"] if has_covariates else [])]
+        return ["size", "radiomics", *(["covariates"] if has_covariates else []), "chance"]
 
     def target(self, labels: Labels, cohort: Cohort) -> ClassTarget:
         """What makes the labels unfit for this task is added to `cohort.problems`."""

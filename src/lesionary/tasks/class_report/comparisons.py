@@ -71,7 +71,7 @@ def comparison_section(findings: Findings, references: list[ReferenceComparison]
                 "Method",
                 metrics,
             ),
-            "All methods on the same patients and folds, with 95% intervals. Chance gives an AUC of 0.50.",
+            "The same patients and folds, with 95% intervals. 'chance' always answers the commonest class.",
             "metrics",
             pd.DataFrame(
                 {"method": name, "metric": metric, **asdict(estimate)}

@@ -23,7 +23,9 @@ def roc_figure(findings: Findings) -> Figure:
     target, rates = findings.study.truth.target, np.linspace(0, 1, 201)
     curves: list[tuple[str, int, str, str, dict[str, Any]]]  # Method, class, legend, metric, line style.
     if len(target.classes) == 2:
-        names = list(dict.fromkeys([findings.main, *findings.validated]))[:_MOST_CURVES]
+        names = list(dict.fromkeys([findings.main, *(name for name in findings.validated if name != "chance")]))[
+            :_MOST_CURVES
+        ]
         curves = [
             (name, 1, short(name), "auc", {"color": COLOURS[rank], "zorder": 9 - rank})
             for rank, name in enumerate(names)

@@ -23,6 +23,8 @@ def outline_section(findings: Findings) -> list[Section]:
             validated.redrawn,
         )
         assert after is not None
+        if name != findings.main and name in ("chance", "covariates"):  # They never see the outline.
+            continue
         columns = {
             "method": name,
             "case_id": findings.study.case_ids[redrawn.cases],

@@ -32,12 +32,14 @@ def small(place: Bench) -> None:
 
 
 def shuffled(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Swap whole patients' labels and ratings among patients with equally many lesions."""
-    rows_of = table.groupby("patient_id").indices
+    """Give each patient the labels and ratings of another, repeated or cut to fit.
+
+    Swapping only among patients with equally many lesions would keep a signal: those with many have small ones.
+    """
+    rows_of = list(table.groupby("patient_id").indices.values())
     source = np.arange(len(table))
-    for size in sorted({len(rows) for rows in rows_of.values()}):
-        alike = np.array([rows for rows in rows_of.values() if len(rows) == size])
-        source[alike] = rng.permutation(alike)
+    for rows, donor in zip(rows_of, rng.permutation(len(rows_of)), strict=True):
+        source[rows] = np.resize(rows_of[donor], len(rows))
     return table.assign(
         **{column: table[column].to_numpy()[source] for column in ("label", "ratings") if column in table}
     )
@@ -45,7 +47,7 @@ def shuffled(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 
 def chance(place: Bench) -> None:
     rows = []
-    for name, task, draws, repeats in (("lidc/cohort.csv", "triage", 5, 1), ("lungx/cohort.csv", "classify", 20, 3)):
+    for name, task, draws, repeats in (("lidc/cohort.csv", "triage", 20, 1), ("lungx/cohort.csv", "classify", 20, 3)):
         runs = [
             lesionary.compare(
                 shuffled(place.table(name), np.random.default_rng(draw)),

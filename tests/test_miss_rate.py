@@ -15,7 +15,7 @@ def test_the_threshold_by_hand():
     assert [patients_needed(rate) for rate in (0.05, 0.02, 0.3)] == [19, 49, 3]
 
 
-def test_the_bound_holds_by_patient_and_by_lesion():
+def test_the_stricter_of_the_counts_by_patient_and_by_lesion_sets_the_threshold():
     # 19 patients at 10% allow a loss of one patient. They have 38 lesions, so that is also two lesions.
     scores, patients = np.arange(1, 39) / 39, np.array([*range(18), *[18] * 20])
     assert MissBound.fit(scores, patients, 0.1).clear_above == 36 / 39  # Two of the last patient's 20.

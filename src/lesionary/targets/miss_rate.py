@@ -28,7 +28,7 @@ class MissBound(Record):
 
         A patient's loss is the share of their positive lesions that would be cleared. The threshold is the lowest at
         which (sum of losses + 1) / (patients + 1) is within the rate. Patients with many small lesions are the ones
-        most often missed, so the same must also hold with every lesion weighing alike.
+        most often missed, so the calibration cases must also pass that test with every lesion weighing alike.
         """
         _, patient_of, case_counts = np.unique(patients, return_inverse=True, return_counts=True)
         order = np.argsort(-first_class_probabilities, kind="stable")

@@ -41,7 +41,7 @@ class ClassRecipe(Recipe):
             lines = [
                 *lines,
                 f"The threshold for calling a lesion {target.classes[0]} was set by conformal risk control on "
-                f"cross-fitted scores of the training data, by patient and by lesion, for a miss rate of at most "
+                f"cross-fitted scores of the training patients, each weighted equally, for a miss rate of at most "
                 f"{100 * self.max_miss_rate:g}%; lesions short of it were called unsure.",
             ]
         return Method(

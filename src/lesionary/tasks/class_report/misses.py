@@ -43,7 +43,7 @@ def miss_section(findings: Findings) -> list[Section]:
 
     promise = (
         f"The threshold for {first} was set so that on average no more than {promised} of {last} lesions are called "
-        f"{first}, by patient and by lesion; doubtful lesions are left unsure. The guarantee is approximate, "
+        f"{first}, each patient counting equally; doubtful lesions are left unsure. The guarantee is approximate, "
         "because it was calibrated on cross-fitted scores and not on the final model's own. It assumes that future "
         "patients resemble these, and holds on average, so a single cohort can exceed it."
     )

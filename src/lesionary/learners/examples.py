@@ -46,7 +46,7 @@ class Inputs:
 
     def digest(self) -> str:
         arrays = {key: block.values for key, block in self.features.items()} | self.covariates
-        return digest_of({name: _array_digest(array) for name, array in arrays.items()})
+        return digest_of(self.case_count, {name: _array_digest(array) for name, array in arrays.items()})
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,10 @@ def features_section(findings: Findings) -> list[Section]:
                 f"The features that the trees of '{name}' used most (decrease in impurity). Similar features share "
                 "the credit, and use is not cause."
             )
+            if (share := weights["images"].mean() if "images" in weights else 1) < 0.5:
+                blocks.append(
+                    Text(f"Image features carry only {share:.0%} of the weight, so the ranking below says little.")
+                )
             drawn = {str(feature): share for feature, share in importance.head(_FEATURES_DRAWN).items()}
             blocks += [Figures([importance_figure(drawn, caption)]), _feature_table(findings, importance)]
             break

@@ -50,8 +50,8 @@ def verdict_of(findings: Findings) -> Verdict:
             verdict = Verdict(
                 badge, "There are too few patients to tell whether the model is better than size alone.", details
             )
-            if has_signal and max(-gain.low, gain.high) < _NEGLIGIBLE:
-                details[-1] += " Any difference is small."
+        if has_signal and max(-gain.low, gain.high) < _NEGLIGIBLE:
+            details[-1] += " Any difference is small."
     if math.isnan(auc.value):
         details = [f"The method '{name}' was applied to {cases}. Performance below shows how many it got right."]
         verdict = Verdict(badge, "The tested lesions are all of one class, so the model cannot be judged.", details)

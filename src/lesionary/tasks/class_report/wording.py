@@ -52,7 +52,7 @@ def rule_text(heads: Sequence[ClassHead]) -> str:
             text = "A lesion gets the class whose probability is the highest multiple of its training share"
         return text + (f"; {first} also needs a probability above its bound." if heads[0].miss_bound else ".")
     if len(target.classes) == 2 and not heads[0].miss_bound:
-        return f"A lesion is called {last} from a threshold probability of {cut(last)}, and otherwise {first}."
+        return f"A lesion is called '{last}' from a threshold probability of {cut(last)}, and otherwise '{first}'."
     return (
         f"A lesion is called {last} if its probability of being so passes the threshold {cut(last)}. If not, "
         f"it is called {first} if its probability of being {first} passes {cut(first)}. The rest are "

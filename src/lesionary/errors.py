@@ -23,12 +23,17 @@ class Problem:
         return self.message if self.row is None else f"row {self.row}: {self.message}"
 
 
+def in_row_order(problems: Iterable[Problem]) -> list[Problem]:
+    """Each once, those of the whole table first."""
+    return sorted(dict.fromkeys(problems), key=lambda problem: problem.row or 0)
+
+
 class CohortError(LesionaryError):
     """All the problems of one table, so that one edit mends them."""
 
     def __init__(self, table_name: str, problems: Iterable[Problem], advice: str = "") -> None:
         self.table_name, self.advice = table_name, advice
-        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.row or 0)
+        self.problems = in_row_order(problems)
         super().__init__(table_name, self.problems, advice)
 
     def __str__(self) -> str:

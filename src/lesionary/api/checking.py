@@ -57,8 +57,7 @@ def check(
             cases.notes.append(f"Unusual spacing, intensity or lesion size in row {listed(sorted(outliers))}.")
 
         table = _cases_table(cases, readings, label_of_row, outliers)
-        problems = [*cases.problems, *(Problem(entry.detail, entry.row) for entry in cases.failures)]
-        problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.row or 0)
+        problems = cases.all_problems
         verdict = _verdict(cases, problems, label_of_row)
         report_path = None
         if out is not None:

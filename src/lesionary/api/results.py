@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from lesionary.errors import Problem
@@ -52,10 +51,7 @@ class Run:
             json.loads((self.folder / "metrics.json").read_bytes()) if "metrics.json" in self.record["files"] else {}
         )
         return {
-            method: {
-                metric: Estimate(**{part: np.nan if value is None else value for part, value in parts.items()})
-                for metric, parts in metrics.items()
-            }
+            method: {metric: Estimate.from_json(parts) for metric, parts in metrics.items()}
             for method, metrics in stored.items()
         }
 

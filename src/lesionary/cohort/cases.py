@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from lesionary.errors import CohortError, Problem, listed
+from lesionary.errors import CohortError, Problem, in_row_order, listed
 from lesionary.images.loading import LesionSource
 from lesionary.tables.reading import Table
 
@@ -53,6 +53,11 @@ class Cohort:
     def failures(self) -> list[LeftOut]:
         return sorted((entry for entry in self.left_out if entry.reason is Reason.FAILED), key=lambda entry: entry.row)
 
+    @property
+    def all_problems(self) -> list[Problem]:
+        """Those of the table and those of its failed cases."""
+        return in_row_order([*self.problems, *(Problem(entry.detail, entry.row) for entry in self.failures)])
+
     def leave_out(self, cases: Iterable[tuple[Case, str]], reason: Reason) -> None:
         """Move cases, each with its detail, from `cases` to `left_out`."""
         entries = {case.row: LeftOut(case.row, case.case_id, case.patient_id, reason, detail) for case, detail in cases}
@@ -68,8 +73,8 @@ class Cohort:
         return found
 
     def stop_on_problems(self, *, allow_failures: bool, can_skip: bool = True) -> None:
-        failures = [Problem(entry.detail, entry.row) for entry in self.failures]
+        failures = self.failures
         if self.problems or (failures and not allow_failures):
             can_skip = can_skip and bool(failures and self.cases) and not self.problems
             advice = "Mend them, or go on without these cases with --skip-bad, which may bias the study."
-            raise CohortError(self.table.name, [*self.problems, *failures], advice if can_skip else "")
+            raise CohortError(self.table.name, self.all_problems, advice if can_skip else "")

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from lesionary.engine.method import Predictor
 from lesionary.errors import LesionaryError
+from lesionary.features.embedding import cached_encoder
 from lesionary.images.lesion import Marker, Scale
 from lesionary.store.cache import Cache
 from lesionary.store.files import atomic_folder, write_atomically
@@ -92,9 +93,7 @@ class Model(Record):
             write_atomically(partial / _DESCRIPTION, json.dumps(summary | fields, indent=1))
             write_atomically(partial / _WEIGHTS, weights)
             for sha256 in self.network_hashes:
-                if (network := cache.read(sha256)) is None:
-                    raise LesionaryError("The encoder left the cache during the run. Run the command again.")
-                write_atomically(partial / _network_file(sha256), network)
+                write_atomically(partial / _network_file(sha256), cached_encoder(cache, sha256))
         return [_DESCRIPTION, _WEIGHTS, *map(_network_file, self.network_hashes)]
 
     @classmethod

@@ -24,6 +24,10 @@ class Redrawn:
     inputs: Inputs
 
 
+def copy_count(case_count: int) -> int:
+    return len(MARGINS) * min(case_count, _MOST_CASES)
+
+
 def redraw(
     featurisers: Iterable[Featuriser],
     readings: Sequence[Reading],

@@ -9,7 +9,7 @@ from lesionary.engine.featurise import distinct
 from lesionary.engine.fitting import INNER_FOLDS, cross_fit, fit, fit_and_score
 from lesionary.engine.method import Method, Predictor
 from lesionary.engine.protocol import Split
-from lesionary.engine.redrawing import Redrawn
+from lesionary.engine.redrawing import Redrawn, copy_count
 from lesionary.engine.workspace import Workspace
 from lesionary.learners.base import FitContext, Insight, Learner
 from lesionary.learners.catalogue import AnyScorer
@@ -117,7 +117,7 @@ def estimate_seconds(methods: Sequence[Method], case_count: int, training_sizes:
     learners = {learner.key: learner for method in methods for learner in method.learners}.values()
     featurisers = distinct(featuriser for method in methods for featuriser in method.featurisers)
     cross_fitted = _cross_fitted(methods)
-    measuring = (case_count + min(2 * case_count, 300)) * sum(featuriser.seconds_per_case for featuriser in featurisers)
+    measuring = (case_count + copy_count(case_count)) * sum(featuriser.seconds_per_case for featuriser in featurisers)
     fitting = sum(
         learner.seconds_to_fit(size) * (INNER_FOLDS if learner.key in cross_fitted else 1)
         for learner in learners

@@ -51,9 +51,13 @@ def _picture(lesion: Lesion, index: int, side_px: int) -> np.ndarray:
     return np.stack([wide, to_unit_range(values, _DENSE_WINDOW_HU) if lesion.modality == "CT" else wide, wide * mask])
 
 
-@lru_cache(maxsize=1)
-def _load(cache: Cache, sha256: str) -> OnnxNetwork:
+def cached_encoder(cache: Cache, sha256: str) -> bytes:
     content = cache.read(sha256)
     if content is None:
         raise LesionaryError("The encoder left the cache during the run. Run the command again.")
-    return OnnxNetwork(content)
+    return content
+
+
+@lru_cache(maxsize=1)
+def _load(cache: Cache, sha256: str) -> OnnxNetwork:
+    return OnnxNetwork(cached_encoder(cache, sha256))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -27,6 +27,14 @@ class Estimate:
             return cls(float(draws[0]), np.nan, np.nan)
         low, high = np.percentile(defined, [2.5, 97.5])
         return cls(float(draws[0]), float(low), float(high))
+
+    def to_json(self) -> dict[str, float | None]:
+        """With None for what is undefined, since JSON has no NaN."""
+        return {part: None if np.isnan(value) else value for part, value in asdict(self).items()}
+
+    @classmethod
+    def from_json(cls, parts: Mapping[str, float | None]) -> "Estimate":
+        return cls(**{part: np.nan if value is None else value for part, value in parts.items()})
 
 
 def resample_patients(

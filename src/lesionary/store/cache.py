@@ -55,9 +55,6 @@ class Cache:
     def write(self, key: str, content: bytes) -> None:
         write_atomically(self._path(key), hashlib.sha256(content).digest() + content, durable=False)
 
-    def remove(self, key: str) -> None:
-        self._path(key).unlink(missing_ok=True)
-
     def remember(self, key: str, kind: type[R], compute: Callable[[], R]) -> R:
         if (content := self.read(key)) is not None:
             with suppress(ValidationError):  # Another version of lesionary wrote it, in another form.

@@ -68,6 +68,11 @@ class Findings:
         )
 
     @cached_property
+    def mean_probabilities(self) -> np.ndarray:
+        """The main method's, over the repeats."""
+        return np.mean([one.answers.probabilities for one in self.validated[self.main].rounds], axis=0)
+
+    @cached_property
     def labels(self) -> np.ndarray:
         return self.study.truth.labels[self.tested]
 

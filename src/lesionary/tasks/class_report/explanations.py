@@ -73,7 +73,7 @@ def errors_section(findings: Findings, workspace: Workspace) -> list[Section]:
     """Cases that most repeats got wrong, those with the least probability on their label first."""
     classes, labels = findings.study.truth.target.classes, findings.labels
     rounds = findings.validated[findings.main].rounds
-    probabilities = np.mean([one.answers.probabilities for one in rounds], axis=0)
+    probabilities = findings.mean_probabilities
     called = np.sum([np.eye(len(classes) + 1)[one.answers.predicted] for one in rounds], axis=0).argmax(axis=1)
     wrong = np.flatnonzero((called != labels) & (called < len(classes)))
     worst = wrong[np.argsort(probabilities[wrong, labels[wrong]], kind="stable")[:_ERRORS_SHOWN]]

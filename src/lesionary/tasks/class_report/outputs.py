@@ -1,8 +1,6 @@
 """Writes everything that a validation found."""
 
 import json
-import math
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -43,7 +41,6 @@ def write_findings(
 
     verdict, subgroups = verdict_of(findings), subgroup_section(findings)
     tested_cases = [study.cohort.cases[index] for index in findings.tested]
-    probabilities = np.mean([one.answers.probabilities for one in findings.validated[findings.main].rounds], axis=0)
     sections = [
         performance.performance_section(findings),
         *miss_section(findings),
@@ -52,7 +49,11 @@ def write_findings(
         *subgroups,
         *learning.learning_curve_section(findings),
         *visit_section(
-            tested_cases, study.truth.target, probabilities, ids["label"].to_numpy()[findings.tested], "label"
+            tested_cases,
+            study.truth.target,
+            findings.mean_probabilities,
+            ids["label"].to_numpy()[findings.tested],
+            "label",
         ),
         *explanations.features_section(findings),
         *explanations.errors_section(findings, workspace),
@@ -73,11 +74,7 @@ def write_findings(
 
 
 def plain_estimates(scores: Scores) -> dict[str, dict[str, float | None]]:
-    """As JSON has them, with null for what is undefined."""
-    return {
-        metric: {part: None if math.isnan(value) else value for part, value in asdict(estimate).items()}
-        for metric, estimate in scores.estimates.items()
-    }
+    return {metric: estimate.to_json() for metric, estimate in scores.estimates.items()}
 
 
 def _predictions(findings: Findings, ids: pd.DataFrame, folds: list[np.ndarray]) -> pd.DataFrame:

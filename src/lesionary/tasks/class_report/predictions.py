@@ -25,9 +25,7 @@ def model_summary(model: Model) -> list[str]:
     )
     metric = task_named(model.task).primary_metric
     if metric in model.validation:
-        score = Estimate(
-            **{part: np.nan if value is None else value for part, value in model.validation[metric].items()}
-        )
+        score = Estimate.from_json(model.validation[metric])
         trained += f", and reached {in_sentence(metric)} {with_interval(score)} in internal validation."
     else:
         trained += ", and has not been validated."

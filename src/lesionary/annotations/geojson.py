@@ -51,7 +51,7 @@ def read_geojson(text: str) -> Listing:
             f"Objects named {listed(only_named, 5)} have no class. If those are classes, set them as such in QuPath."
         )
     if count := sum(types[name] for name in _DETECTIONS):
-        notes.append(f"Read {counted(count, 'QuPath detection')} as if drawn by hand.")
+        notes.append(f"Treating {counted(count, 'QuPath detection')} like annotations.")
     if count := sum(types[name] for name in _CORES):
         notes.append(f"Left out {counted(count, 'TMA core')}.")
     return Listing(outlines, notes)
@@ -87,7 +87,8 @@ def _with_children(features: list[Any]) -> Iterator[dict[str, Any]]:
 def _class_name(classification: Any) -> str | None:
     """A nested class is joined as QuPath shows it: 'Tumor: Positive'."""
     if isinstance(classification, dict):
-        classification = classification.get("names") or classification.get("name")
+        parent = _class_name(classification.get("parentClass"))
+        classification = classification.get("names") or [parent, classification.get("name")]
     parts = classification if isinstance(classification, list) else [classification]
     return ": ".join(str(part).strip() for part in parts if part is not None) or None
 

@@ -1,6 +1,8 @@
 """Objects as a file lists them, whatever its format, and their way to valid geometries."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -28,7 +30,7 @@ class Outline:
 
 @dataclass(frozen=True)
 class Listing:
-    """A file's content. `drawn_on_px` is the (width, height) of the image, where the format records it."""
+    """A file's content. `drawn_on_px` is the (width, height) of a Pascal VOC file's image, 0 where unknown."""
 
     outlines: list[Outline]
     notes: list[str] = field(default_factory=list)
@@ -37,12 +39,13 @@ class Listing:
 
 def ring_of(vertices: Any) -> np.ndarray:
     """As (vertex, 2), without any third coordinate."""
-    ring = np.asarray(vertices, dtype=float)
-    if ring.size == 0:
-        return np.empty((0, 2))
-    if ring.ndim != 2 or ring.shape[1] < 2:
-        raise ValueError("its vertices are not pairs of x and y")
-    return ring[:, :2]
+    with suppress(ValueError):
+        ring = np.asarray(vertices, dtype=float)
+        if ring.size == 0:
+            return np.empty((0, 2))
+        if ring.ndim == 2 and ring.shape[1] >= 2:
+            return ring[:, :2]
+    raise ValueError("its vertices are not pairs of numbers")
 
 
 def box_ring(corners: np.ndarray) -> np.ndarray:
@@ -97,7 +100,7 @@ def cut_negatives(outlines: Sequence[Outline], geometries: np.ndarray) -> tuple[
     if not is_negative.any():
         return geometries, cuts
     layers = np.array([outline.layer for outline in outlines])
-    tree, remains = shapely.STRtree(geometries), geometries.copy()
+    tree, holes_of = shapely.STRtree(geometries), defaultdict(list)
     for index in np.flatnonzero(is_negative):
         hole = geometries[index]
         met = tree.query(hole, predicate="intersects")
@@ -105,6 +108,10 @@ def cut_negatives(outlines: Sequence[Outline], geometries: np.ndarray) -> tuple[
         is_island = shapely.contains_properly(hole, geometries[met])
         if not is_island.all():  # What was drawn inside another shape's hole is meant to stay.
             met = met[~is_island]
-        remains[met] = shapely.difference(remains[met], hole)
+        for positive in met:
+            holes_of[positive].append(hole)
         cuts[index] = len(met) > 0
+    remains = geometries.copy()
+    for positive, holes in holes_of.items():
+        remains[positive] = shapely.difference(geometries[positive], shapely.union_all(holes))
     return remains, cuts

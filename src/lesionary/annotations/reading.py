@@ -6,6 +6,7 @@ import math
 import re
 import zlib
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from lesionary.errors import CaseError, counted
 
 MOST_BYTES = 200_000_000
 _DOWNSAMPLE_IN_NAME = re.compile(r"_ds([1-9]\d{0,2})$", re.IGNORECASE)
+_SIZE_TOLERANCE = 0.03
 
 
 def read_annotations(
@@ -30,21 +32,36 @@ def read_annotations(
 ) -> Annotations:
     """A position in the file, times `scale`, plus the (x, y) `offset_px`, is a position at full resolution.
 
-    With no scale, a Pascal VOC file named `*_ds8.xml` has 8, unless it was drawn on an image of `size_px` itself.
+    With no scale, a Pascal VOC file named `*_ds8.xml` has 8, unless it was drawn on the image itself. Given
+    the image's (width, height) `size_px`, a VOC file that was drawn on a copy of any other scale is refused.
     """
     try:
         if not (scale is None or 0 < scale < math.inf) or not np.isfinite(offset_px).all():
             raise CaseError(f"its scale is {scale} and its offset {offset_px}. Give finite numbers, the scale above 0.")
         listing = _listing(_text(path))
-        named = _DOWNSAMPLE_IN_NAME.search(path.stem)
-        if scale is None and named and listing.drawn_on_px not in (None, size_px):
-            scale = int(named[1])
-            listing.notes.append(
-                f"Multiplied the annotations' coordinates by {scale}, since the file is named *{named[0]}."
-            )
+        if scale is None and listing.drawn_on_px:
+            scale = _voc_scale(path, listing.drawn_on_px, size_px)
+            if scale != 1:
+                listing.notes.append(f"Multiplied the annotations' coordinates by {scale}, as the file's name says.")
         return _annotations(listing, scale or 1, offset_px)
     except CaseError as error:
         raise CaseError(f"Annotations {path.name}: {error}") from None
+
+
+def _voc_scale(path: Path, drawn_on_px: tuple[float, float], size_px: tuple[int, int] | None) -> int:
+    named = _DOWNSAMPLE_IN_NAME.search(path.stem)
+    scale = int(named[1]) if named and drawn_on_px != size_px else 1
+    if size_px and min(drawn_on_px) > 0:
+        across, down = np.divide(size_px, drawn_on_px)
+        if math.isclose(across, down, rel_tol=_SIZE_TOLERANCE) and not math.isclose(
+            across, scale, rel_tol=_SIZE_TOLERANCE
+        ):
+            raise CaseError(
+                f"it was drawn on {drawn_on_px[0]:,.0f} × {drawn_on_px[1]:,.0f} pixels, but the image has "
+                f"{size_px[0]:,} × {size_px[1]:,}. If that was a resized copy, enter {across:.4g} in this row's "
+                "'annotation_scale' column; if the file only misstates the size, enter 1."
+            )
+    return scale
 
 
 def _text(path: Path) -> str:
@@ -59,11 +76,12 @@ def _text(path: Path) -> str:
             f"it holds more than the limit of {MOST_BYTES // 1_000_000} MB. "
             "Export only the annotations, without detected cells and without pretty printing."
         )
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig").strip()
-    except UnicodeDecodeError:  # ImageScope writes in the code page of Windows, and does not say so.
-        return content.decode("cp1252", errors="replace").strip()
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    declared = re.match(rb"<\?xml[^>]*encoding=.([\w-]+)", content[:200])
+    for candidate in [encoding, declared[1].decode()] if declared else [encoding]:
+        with suppress(UnicodeError, LookupError):
+            return content.decode(candidate).strip()
+    return content.decode("cp1252", errors="replace").strip()  # Windows programs write this and do not say so.
 
 
 def _listing(text: str) -> Listing:

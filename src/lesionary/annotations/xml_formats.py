@@ -20,7 +20,7 @@ def read_xml(text: str) -> Listing:
     if root.tag == "ASAP_Annotations":
         return Listing(_collected(_asap(root)))
     # Other programs use these two root names too, and their files must not pass for empty ones.
-    if root.tag == "Annotations" and all(layer.find("Regions") is not None for layer in root):
+    if root.tag == "Annotations" and (len(root) == 0 or root.find("Annotation/Regions") is not None):
         return Listing(_collected(_aperio(root)))
     if root.tag == "annotation" and (
         len(root) == 0 or any(item.tag in ("object", "size", "filename") for item in root)

@@ -5,7 +5,7 @@ import pytest
 import typer
 
 from lesionary.cli.commands import app
-from lesionary.tasks.task import TASKS
+from lesionary.tasks.register import TASKS, task_named
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -27,8 +27,8 @@ def test_links_lead_somewhere_and_options_exist(page):
 
 
 def test_every_method_and_setting_is_documented():
-    recipes = {name: recipe for task in TASKS.values() for name, recipe in task.recipes.items()}
-    names = set(recipes).union(*(recipe.setting_names() for recipe in recipes.values()))
+    recipes = [pair for task in map(task_named, TASKS) for pair in task.recipes.items()]
+    names = {name for method, recipe in recipes for name in (method, *recipe.setting_names())}
     assert {name for name in names if f"`{name}`" not in "".join(PAGES.values())} == set()
 
 

@@ -10,8 +10,7 @@ import pytest
 from bs4 import BeautifulSoup
 from builders import quick_train
 
-from lesionary.metrics.bootstrap import Estimate
-from lesionary.tasks.class_report.verdict import beats_chance
+from lesionary.metrics.bootstrap import Estimate, beats_chance
 
 INSPECT = """<script>addEventListener("load", () => { document.title = JSON.stringify({
   images: document.images.length,

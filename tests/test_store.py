@@ -12,7 +12,7 @@ from lesionary import LesionaryError
 from lesionary.learners.forest import Forest
 from lesionary.store.cache import Cache
 from lesionary.store.files import atomic_folder, safe_file_name
-from lesionary.tasks.class_report import paper
+from lesionary.tasks.classes.report import paper
 
 
 def test_the_cache_is_private_checksummed_and_drops_the_longest_unused(tmp_path):

@@ -14,7 +14,7 @@ from lesionary.networks.ordinal import (
 from lesionary.targets.classes import ClassTarget, ClassTruth
 from lesionary.targets.head import Direct, HeadPlan
 from lesionary.targets.unsure import Offsets, UnsureThresholds
-from lesionary.tasks.class_recipe import UnsureSettings
+from lesionary.tasks.classes.recipe import UnsureSettings
 
 TRIAGE = ClassTarget(classes=("benign", "unsure", "malignant"), is_ordered=True, is_graded=True)
 SCORES = np.arange(-3, 3, 0.001) + 0.0005

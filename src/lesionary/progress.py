@@ -30,3 +30,9 @@ class Progress:
         ) as display:
             task = display.add_task(label, total=total)
             yield lambda steps: display.advance(task, steps)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(5, 5 * round(seconds / 5))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

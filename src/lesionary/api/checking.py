@@ -8,14 +8,14 @@ from typing import Unpack
 import pandas as pd
 
 from lesionary.api.finishing import finish
-from lesionary.api.intake import input_hashes
-from lesionary.api.options import LabelOptions, recorded, workspace_for
+from lesionary.api.options import recorded, workspace_for
 from lesionary.api.results import CheckResult
 from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.consistency import check_images, notes_of
 from lesionary.cohort.labels import read_labels
 from lesionary.cohort.outliers import find_outliers
 from lesionary.cohort.reading import read_cohort
+from lesionary.cohort.readings import input_hashes
 from lesionary.cohort.survey import Reading, survey
 from lesionary.engine.protocol import from_split_column
 from lesionary.engine.workspace import Workspace
@@ -27,6 +27,7 @@ from lesionary.report.pictures import thumbnails
 from lesionary.store.run_folder import claim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tables.writing import csv_text
+from lesionary.tasks.options import LabelOptions
 
 _COLUMNS = (
     *("case_id", "patient_id", "row", "status", "problem", "label", "modality", "size", "spacing_mm", "mpp"),

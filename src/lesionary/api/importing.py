@@ -12,7 +12,7 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from lesionary.api.options import RunOptions, workspace_for
+from lesionary.api.options import workspace_for
 from lesionary.errors import LesionaryError, counted, listed
 from lesionary.executor import Executor
 from lesionary.importers.copying import pseudonymised
@@ -26,6 +26,7 @@ from lesionary.store.files import write_atomically
 from lesionary.store.run_folder import RunFolder, claim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tables.writing import csv_text
+from lesionary.tasks.options import RunOptions
 
 _COHORT, _UNMATCHED = "cohort.csv", "unmatched.csv"
 _LEFTOVERS_SHOWN = 12

@@ -54,6 +54,14 @@ class Cohort:
         return sorted((entry for entry in self.left_out if entry.reason is Reason.FAILED), key=lambda entry: entry.row)
 
     @property
+    def ids(self) -> dict[str, list[str]]:
+        """The first columns of predictions.csv."""
+        return {
+            "case_id": [case.case_id for case in self.cases],
+            "patient_id": [case.patient_id for case in self.cases],
+        }
+
+    @property
     def all_problems(self) -> list[Problem]:
         """Those of the table and those of its failed cases."""
         return in_row_order([*self.problems, *(Problem(entry.detail, entry.row) for entry in self.failures)])

@@ -5,24 +5,29 @@ from pathlib import Path
 
 from lesionary.engine.workspace import Workspace
 from lesionary.features.embedding import Embedding
-from lesionary.inference.weights import Weights, find_weights
+from lesionary.inference.weights import Backbone, Weights, find_weights
 from lesionary.store.records import digest_of
 
 _EXPORT_VERSION = 1
 
 
-def prepare_encoder(name: str, local_weights: Path | None, slices: int, workspace: Workspace) -> Embedding:
+def find_backbone(name: str, local_weights: Path | None, workspace: Workspace) -> Backbone:
     """Raises, saying how to supply them, if there are no weights to be had."""
-    cache = workspace.cache
     if "/" not in name and "." not in name and local_weights is None:
         name = workspace.executor.run_apart(_tagged_name, name)
     weights = find_weights(name, local_weights, workspace.progress.say)
     files = [weights.file, *filter(None, [weights.config])]
-    key = digest_of("encoder", _EXPORT_VERSION, name, cache.content_hash(files))
+    return Backbone(name=name, weights=weights, content_hash=workspace.cache.content_hash(files))
+
+
+def prepare_encoder(name: str, local_weights: Path | None, slices: int, workspace: Workspace) -> Embedding:
+    cache = workspace.cache
+    backbone = find_backbone(name, local_weights, workspace)
+    name, key = backbone.name, digest_of("encoder", _EXPORT_VERSION, backbone.name, backbone.content_hash)
     sha256 = (cache.read(key) or b"").decode()
     if not sha256 or cache.read(sha256) is None:
         workspace.progress.say(f"Converting the encoder {name} for this CPU, once (about 10 s).")
-        content = workspace.executor.run_apart(_export, weights)
+        content = workspace.executor.run_apart(_export, backbone.weights)
         sha256 = hashlib.sha256(content).hexdigest()
         cache.write(sha256, content)
         cache.write(key, sha256.encode())

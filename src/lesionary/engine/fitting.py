@@ -25,7 +25,7 @@ class _Fitted(Record):
 def cross_fit(score: Callable[[Examples, Inputs], np.ndarray], examples: Examples, *, seed: int) -> np.ndarray:
     """Score every example by a fit that saw no case of its patient. `score(train, held_out)` does one such fit."""
     fold_count = min(INNER_FOLDS, len(np.unique(examples.patients)))
-    folds = assign_folds(examples.patients, examples.truth.labels, fold_count, np.random.default_rng(seed))
+    folds = assign_folds(examples.patients, examples.truth.strata, fold_count, np.random.default_rng(seed))
     held_out = [np.flatnonzero(folds == fold) for fold in range(fold_count)]
     parts = [
         score(examples.take(np.flatnonzero(folds != fold)), examples.inputs.take(cases))

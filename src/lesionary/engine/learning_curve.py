@@ -24,12 +24,12 @@ class CurvePoint:
 
 
 def thinned_splits(
-    splits: Sequence[Split], labels: np.ndarray, patients: np.ndarray, seed: int
+    splits: Sequence[Split], strata: np.ndarray, patients: np.ndarray, seed: int
 ) -> dict[int, list[Split]]:
     """The same test sets, with nested, stratified parts of the training patients. Untrainable sizes are absent."""
     splits = [split for split in splits if split.repeat <= _MOST_REPEATS]
     parts = [
-        assign_folds(patients[split.train], labels[split.train], 8, np.random.default_rng([seed, index]))
+        assign_folds(patients[split.train], strata[split.train], 8, np.random.default_rng([seed, index]))
         for index, split in enumerate(splits)
     ]
     # Patients are dealt to the eighths in turn. Taking those in this order spreads any part over the whole pile.
@@ -41,25 +41,23 @@ def thinned_splits(
         ]
         for eighths in EIGHTHS
     }
-    names = [str(label) for label in range(labels.max() + 1)]
+    names = [str(label) for label in range(strata.max() + 1)]
     return {
         size: each
         for size, each in thinned.items()
-        if not any(why_untrainable(one, patients, labels, names) for one in each)
+        if not any(why_untrainable(one, patients, strata, names) for one in each)
     }
 
 
 def learning_curve(
     methods: Sequence[Method], examples: Examples, thinned: dict[int, list[Split]], *, seed: int, workspace: Workspace
 ) -> list[CurvePoint]:
-    # A bound on misses needs more patients than the smaller parts have, and would hide what the scores gain.
-    unbounded = [replace(method, head=replace(method.head, max_miss_rate=None)) for method in methods]
     return [
         CurvePoint(
             eighths,
             float(np.mean([len(np.unique(examples.patients[split.train])) for split in splits])),
             validate_and_fit(
-                unbounded, examples, splits, seed=seed, workspace=workspace, label=f"Learning curve, {eighths}/8"
+                methods, examples, splits, seed=seed, workspace=workspace, label=f"Learning curve, {eighths}/8"
             )[0],
         )
         for eighths, splits in thinned.items()

@@ -1,6 +1,7 @@
 """A recipe made concrete for one cohort, and what it becomes once fitted."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from lesionary.engine.featurise import distinct
 from lesionary.features.base import Featuriser
@@ -8,8 +9,7 @@ from lesionary.learners.base import Learner
 from lesionary.learners.catalogue import AnyScorer
 from lesionary.learners.examples import Inputs
 from lesionary.store.records import Record
-from lesionary.targets.classes import ClassAnswers
-from lesionary.targets.head import ClassHead, HeadPlan
+from lesionary.targets.base import Head, HeadFitter
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Method:
     description: str  # For the methods paragraph; lines that several methods share appear there once.
     settings: dict[str, object]
     learners: tuple[Learner, ...]
-    head: HeadPlan
+    head: HeadFitter
 
     @property
     def featurisers(self) -> list[Featuriser]:
@@ -27,11 +27,11 @@ class Method:
 
 class Predictor(Record):
     scorers: tuple[AnyScorer, ...]
-    head: ClassHead
+    head: Head  # A task's own predictor names its kind of head, so that it can be read back.
 
     @property
     def featurisers(self) -> list[Featuriser]:
         return distinct(featuriser for scorer in self.scorers for featuriser in scorer.featurisers)
 
-    def predict(self, inputs: Inputs) -> ClassAnswers:
+    def predict(self, inputs: Inputs) -> Any:
         return self.head.answer([scorer.score(inputs) for scorer in self.scorers])

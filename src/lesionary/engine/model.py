@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +14,6 @@ from pydantic import ValidationError
 from lesionary.engine.method import Predictor
 from lesionary.errors import LesionaryError
 from lesionary.features.embedding import cached_encoder
-from lesionary.images.lesion import Marker, Scale
 from lesionary.store.cache import Cache
 from lesionary.store.files import atomic_folder, write_atomically
 from lesionary.store.records import Record, digest_of
@@ -52,20 +52,20 @@ def _salted(salt: str, kind: str, mark: str) -> str:
 
 
 class Model(Record):
+    """A task's own model names its kind of predictor, and adds what it must remember of the images."""
+
     task: str
     method: str
     description: str
     caveat: str
     recipe: dict[str, Any]
-    scale: tuple[Scale, ...]  # Of each of a case's segments in each of its images.
-    markers: tuple[Marker, ...]
     covariates: dict[str, tuple[str, ...] | None]  # The categories that were learnt; None for a measurement.
     training_cases: int
     training_patients: int
     protocol: str
     validation: dict[str, dict[str, float | None]]
     predictor: Predictor
-    baselines: dict[str, Predictor]
+    baselines: Mapping[str, Predictor]
     seen: Seen
 
     @property
@@ -74,8 +74,11 @@ class Model(Record):
 
     @property
     def network_hashes(self) -> set[str]:
-        predictors = self.predictor, *self.baselines.values()
-        return {sha256 for one in predictors for featuriser in one.featurisers for sha256 in featuriser.network_hashes}
+        return {sha256 for one in self._predictors for each in one.featurisers for sha256 in each.network_hashes}
+
+    @property
+    def _predictors(self) -> list[Predictor]:
+        return [self.predictor, *self.baselines.values()]
 
     def save(self, folder: Path, cache: Cache) -> list[str]:
         """Return the names of the files."""
@@ -84,9 +87,8 @@ class Model(Record):
         summary = {
             "format_version": FORMAT_VERSION,
             "lesionary_version": __version__,
-            "classes": self.predictor.head.target.classes,
-            "thresholds": self.predictor.head.thresholds,
-            "keeps_feature_rows": False,
+            **self.predictor.head.summary,
+            "keeps_feature_rows": any(scorer.keeps_feature_rows for one in self._predictors for scorer in one.scorers),
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
         }
         with atomic_folder(folder) as partial:
@@ -99,33 +101,48 @@ class Model(Record):
     @classmethod
     def load(cls, folder: Path, cache: Cache) -> Self:
         """Open a model folder, or the run folder that holds one, and put its networks where featurisers look."""
-        if (folder / "model" / _DESCRIPTION).is_file():
-            folder = folder / "model"
-        if not (folder / _DESCRIPTION).is_file():
-            raise LesionaryError(
-                f"There is no model in {folder}. Give the folder 'model' that 'lesionary train' wrote."
-            )
-        try:
-            fields = json.loads((folder / _DESCRIPTION).read_bytes())
-            if fields["format_version"] > FORMAT_VERSION:
-                raise LesionaryError(
-                    f"The model in {folder} has format {fields['format_version']}, and this lesionary reads up to "
-                    f"{FORMAT_VERSION}. Upgrade lesionary."
-                )
+        folder, fields = model_folder(folder), read_description(folder)
+        with _explaining_damage(folder):
             arrays = safetensors.numpy.load(_verified(folder / _WEIGHTS, fields["weights_sha256"]))
             model = cls.join({name: fields[name] for name in cls.model_fields if name in fields}, arrays)
             networks = {sha256: _verified(folder / _network_file(sha256), sha256) for sha256 in model.network_hashes}
-        except ValidationError as error:
-            where = ".".join(map(str, error.errors()[0]["loc"]))
-            raise LesionaryError(
-                f"The model in {folder} is damaged, or needs a newer lesionary ({where}: {error.errors()[0]['msg']})."
-            ) from None
-        except (ValueError, KeyError, TypeError, FileNotFoundError, safetensors.SafetensorError) as error:
-            raise LesionaryError(f"The model in {folder} is damaged ({error}). Copy the whole folder again.") from None
         for sha256, network in networks.items():
             if cache.read(sha256) is None:
                 cache.write(sha256, network)
         return model
+
+
+def model_folder(folder: Path) -> Path:
+    for candidate in (folder / "model", folder):
+        if (candidate / _DESCRIPTION).is_file():
+            return candidate
+    raise LesionaryError(f"There is no model in {folder}. Give the folder 'model' that 'lesionary train' wrote.")
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    """model.json, of a format that this release reads."""
+    folder = model_folder(folder)
+    with _explaining_damage(folder):
+        fields: dict[str, Any] = json.loads((folder / _DESCRIPTION).read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise LesionaryError(
+                f"The model in {folder} has format {fields['format_version']}, and this lesionary reads up to "
+                f"{FORMAT_VERSION}. Upgrade lesionary."
+            )
+        return fields | {"task": str(fields["task"])}
+
+
+@contextmanager
+def _explaining_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise LesionaryError(
+            f"The model in {folder} is damaged, or needs a newer lesionary ({where}: {error.errors()[0]['msg']})."
+        ) from None
+    except (ValueError, KeyError, TypeError, FileNotFoundError, safetensors.SafetensorError) as error:
+        raise LesionaryError(f"The model in {folder} is damaged ({error}). Copy the whole folder again.") from None
 
 
 def _network_file(sha256: str) -> str:

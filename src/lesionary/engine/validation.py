@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,20 +15,19 @@ from lesionary.engine.workspace import Workspace
 from lesionary.learners.base import FitContext, Insight, Learner
 from lesionary.learners.catalogue import AnyScorer
 from lesionary.learners.examples import Examples, Inputs
-from lesionary.learners.network import NetworkLearner
-from lesionary.targets.classes import ClassAnswers
-from lesionary.targets.head import ClassHead
-from lesionary.targets.scoring import Round
+from lesionary.targets.base import Answers, AnswersT, Head, Round
+
+HeadT = TypeVar("HeadT", bound=Head)
 
 
 @dataclass(frozen=True)
-class Validated:
+class Validated(Generic[HeadT, AnswersT]):
     """A method's held-out predictions, with what each fold's model was like."""
 
-    rounds: list[Round]
-    heads: list[ClassHead]
+    rounds: list[Round[AnswersT]]
+    heads: list[HeadT]
     insights: list[Insight]
-    redrawn: ClassAnswers | None = None  # By the model that tested each copy's case in the first repeat.
+    redrawn: AnswersT | None = None  # By the model that tested each copy's case in the first repeat.
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def validate_and_fit(
     parts.append((to_keep, 1, np.arange(case_count) if final_training is None else final_training, None))
     learnt = _learn_all(parts, examples, seed, workspace, label)
 
-    def decide(method: Method, index: int) -> tuple[ClassHead, list[_Learnt]]:
+    def decide(method: Method, index: int) -> tuple[Head, list[_Learnt]]:
         each, train = [learnt[learner.key, index] for learner in method.learners], parts[index][2]
         truth, patients = examples.truth.take(train), examples.patients[train]
         return method.head.fit([one.held_out for one in each], truth, patients, each[0].insight.thresholds), each
@@ -92,7 +92,7 @@ def validate_and_fit(
             insights += [one.insight for one in each]
             tested.append(answers.take(np.arange(len(split.test))))
             redrawn_answers.append(answers.take(len(split.test) + np.arange(len(copies[index]))))
-        of_copies = ClassAnswers.joined(redrawn_answers).take(np.argsort(np.concatenate(copies)))
+        of_copies = answers.joined(redrawn_answers).take(np.argsort(np.concatenate(copies)))
         validated[method.name] = Validated(_rounds(splits, tested, examples.patients), heads, insights, of_copies)
 
     predictors = {}
@@ -102,7 +102,7 @@ def validate_and_fit(
     return validated, predictors
 
 
-def apply_saved(predictor: Predictor, inputs: Inputs, redrawn: Redrawn | None) -> Validated:
+def apply_saved(predictor: Predictor, inputs: Inputs, redrawn: Redrawn | None = None) -> Validated:
     """A saved model's predictions on other patients, in the form of a validation with one fold."""
     return Validated(
         [Round(predictor.predict(inputs), np.zeros(inputs.case_count, int))],
@@ -142,9 +142,7 @@ def _learn_all(
     for index, (methods, repeat, train, test) in enumerate(parts):
         fit_seed, cross_fitted = int(np.random.default_rng([seed, repeat]).integers(2**31)), _cross_fitted(methods)
         for learner in (learner for method in methods for learner in method.learners):
-            context = FitContext(
-                fit_seed, workspace.cache, workspace.device if isinstance(learner, NetworkLearner) else "cpu"
-            )
+            context = FitContext(fit_seed, workspace.cache, workspace.device if learner.uses_gpu else "cpu")
             needed = Examples(
                 examples.inputs.only(learner.featurisers, learner.covariates), examples.truth, examples.patients
             )
@@ -167,14 +165,14 @@ def _learn(job: _Job) -> _Learnt:
     return _Learnt(held_out, scored.scores, scored.insight)
 
 
-def _rounds(splits: Sequence[Split], answers: Sequence[ClassAnswers], patients: np.ndarray) -> list[Round]:
+def _rounds(splits: Sequence[Split], answers: Sequence[Answers], patients: np.ndarray) -> list[Round]:
     """Join the folds of each repeat, in the order of the cases."""
     is_leave_one_out = all(len(np.unique(patients[split.test])) == 1 for split in splits)
     rounds = []
     for repeat in sorted({split.repeat for split in splits}):
         indices = [index for index, split in enumerate(splits) if split.repeat == repeat]
         folds = np.concatenate([np.full(len(splits[index].test), index) for index in indices])
-        joined = ClassAnswers.joined([answers[index] for index in indices])
+        joined = answers[0].joined([answers[index] for index in indices])
         in_fold_order = Round(joined, None if is_leave_one_out and len(indices) > 1 else folds)
         rounds.append(in_fold_order.take(np.argsort(np.concatenate([splits[index].test for index in indices]))))
     return rounds

@@ -1,10 +1,9 @@
 """What every featuriser offers."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from lesionary.images.lesion import Lesion
 from lesionary.store.cache import Cache
 from lesionary.store.records import Array, Record
 
@@ -22,7 +21,8 @@ class Featuriser(Record):
 
     seconds_per_case: ClassVar[float] = 0.0
 
-    def measure(self, views: list[Lesion], cache: Cache) -> Features:
+    def measure(self, case: Any, cache: Cache, /) -> Features:
+        """`case` is a lesion's list of views, or the reading of a slide."""
         raise NotImplementedError
 
     @property

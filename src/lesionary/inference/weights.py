@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lesionary.errors import LesionaryError
+from lesionary.store.records import Record
 
 DEFAULT_ENCODER = "resnet18.a1_in1k"
 _WEIGHTS_FILE, _CONFIG_FILE = "model.safetensors", "config.json"
@@ -25,6 +26,14 @@ class Weights:
     @property
     def is_timm(self) -> bool:
         return self.config is None or "model_type" not in json.loads(self.config.read_bytes())
+
+
+class Backbone(Record):
+    """A timm network to fine-tune. It holds local paths, so it belongs in a learner and never in a scorer."""
+
+    name: str
+    weights: Weights | None = None  # None starts from random weights.
+    content_hash: str = ""
 
 
 def find_weights(name: str, local: Path | None, announce: Callable[[str], None]) -> Weights:

@@ -1,6 +1,7 @@
 """What every learner, and the scorer that it fits, offers."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +12,7 @@ from lesionary.learners.examples import Examples, Inputs
 from lesionary.learners.reasons import Reason
 from lesionary.networks.schedule import TrainingCurve
 from lesionary.store.cache import Cache
-from lesionary.store.records import Record, digest_of
+from lesionary.store.records import Array, Record, digest_of
 from lesionary.version import code_digest
 
 
@@ -31,7 +32,8 @@ class Insight(Record):
 
     importance: dict[str, float] = Field(default_factory=dict)
     curve: TrainingCurve | None = None
-    thresholds: dict[str, tuple[float, float]] = Field(default_factory=dict)  # Those that a network learnt.
+    thresholds: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # Those that a network learnt.
+    arrays: dict[str, Array] = Field(default_factory=dict)  # For the report. Nothing of single patients.
 
 
 class Reader(Record):
@@ -46,6 +48,10 @@ class Scorer(Reader):
 
     insight: Insight = Insight()
 
+    @property
+    def keeps_feature_rows(self) -> bool:
+        return False
+
     def score(self, inputs: Inputs) -> np.ndarray:
         """Return (case, column), in the form that the method's head reads."""
         raise NotImplementedError
@@ -56,6 +62,8 @@ class Scorer(Reader):
 
 
 class Learner(Reader):
+    uses_gpu: ClassVar[bool] = False
+
     def fit(self, examples: Examples, context: FitContext) -> Scorer:
         raise NotImplementedError
 

@@ -1,15 +1,14 @@
 """The rows that a learner is handed."""
 
-import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Generic, Self
 
 import numpy as np
 
 from lesionary.features.base import Features, Featuriser
-from lesionary.store.records import digest_of
-from lesionary.targets.classes import ClassTruth
+from lesionary.store.records import array_digest, digest_of
+from lesionary.targets.base import TruthT
 
 
 @dataclass(frozen=True)
@@ -46,22 +45,17 @@ class Inputs:
 
     def digest(self) -> str:
         arrays = {key: block.values for key, block in self.features.items()} | self.covariates
-        return digest_of(self.case_count, {name: _array_digest(array) for name, array in arrays.items()})
+        return digest_of(self.case_count, {name: array_digest(array) for name, array in arrays.items()})
 
 
 @dataclass(frozen=True)
-class Examples:
+class Examples(Generic[TruthT]):
     inputs: Inputs
-    truth: ClassTruth
+    truth: TruthT
     patients: np.ndarray
 
     def take(self, cases: np.ndarray) -> Self:
         return type(self)(self.inputs.take(cases), self.truth.take(cases), self.patients[cases])
 
     def digest(self) -> str:
-        arrays = self.truth.labels, self.truth.ratings, self.patients
-        return digest_of(self.inputs.digest(), self.truth.target.key, *map(_array_digest, arrays))
-
-
-def _array_digest(array: np.ndarray) -> str:
-    return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
+        return digest_of(self.inputs.digest(), self.truth.digest(), array_digest(self.patients))

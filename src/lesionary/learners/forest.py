@@ -12,6 +12,7 @@ from lesionary.learners.design import Design
 from lesionary.learners.examples import Examples, Inputs
 from lesionary.learners.reasons import Pushes, pushes_of
 from lesionary.store.records import Array
+from lesionary.targets.classes import ClassTruth
 
 _LEAF_CASES = 3
 _MOST_LEAVES = 500  # Past this many, leaves grow with the cohort, which keeps time and the model's size in step.
@@ -68,7 +69,7 @@ class Forest(Learner):
     trees: int
     uses_ratings: bool = True
 
-    def fit(self, examples: Examples, context: FitContext) -> ForestScorer:
+    def fit(self, examples: Examples[ClassTruth], context: FitContext) -> ForestScorer:
         import sklearn  # Takes a second to load, and prediction does without.
         from sklearn.tree import ExtraTreeRegressor
 

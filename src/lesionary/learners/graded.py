@@ -12,6 +12,7 @@ from lesionary.learners.examples import Examples, Inputs
 from lesionary.learners.network import NetworkLearner, NetworkScorer
 from lesionary.learners.reasons import ScoreMap
 from lesionary.sampling.augmenting import flip_and_turn, shifted_crop
+from lesionary.targets.classes import ClassTruth
 from lesionary.targets.unsure import Offsets
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class GradedDenseNet(NetworkLearner):
     objective: Objective
     learnt_offsets: Offsets | None = None  # Which of ln ξ and γ the network learns itself.
 
-    def fit(self, examples: Examples, context: FitContext) -> GradedScorer:
+    def fit(self, examples: Examples[ClassTruth], context: FitContext) -> GradedScorer:
         class_counts = examples.truth.class_counts
         if self.objective == "binary":
             examples = examples.take(np.flatnonzero(examples.truth.labels != 1))

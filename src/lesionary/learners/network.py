@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from lesionary.learners.base import FitContext, Insight, Learner, Scorer
 from lesionary.learners.examples import Examples
 from lesionary.networks.schedule import Schedule
 from lesionary.store.records import Array, digest_of
+from lesionary.targets.classes import ClassTruth
 
 if TYPE_CHECKING:
     from lesionary.networks.training import Trainable
@@ -39,13 +40,14 @@ class NetworkLearner(Learner):
     stops_early: bool
     weighs_classes: bool
     augments: bool
+    uses_gpu: ClassVar[bool] = True
 
     def _train(
         self,
         build: Callable[[], "Trainable"],
         samples_at: Callable[[np.ndarray, np.ndarray, np.random.Generator | None], np.ndarray],
         samples_per_case: int,
-        examples: Examples,
+        examples: Examples[ClassTruth],
         context: FitContext,
     ) -> tuple["Trainable", np.ndarray, Insight]:
         """Return the network, its ONNX bytes and its curve. `samples_at(cases, positions, rng)` makes a batch."""

@@ -10,6 +10,7 @@ from lesionary.learners.design import Design, Scaling
 from lesionary.learners.examples import Examples, Inputs
 from lesionary.learners.reasons import Pushes, pushes_of
 from lesionary.store.records import Array
+from lesionary.targets.classes import ClassTruth
 
 _PENALTIES = np.logspace(-2.5, 1.5, 9)  # For rows of unit length.
 _FREQUENCIES = 768
@@ -54,7 +55,7 @@ class Ridge(Learner):
     form: Literal["plain", "linear", "curved"] = "linear"
     uses_ratings: bool = True
 
-    def fit(self, examples: Examples, context: FitContext) -> RidgeScorer:
+    def fit(self, examples: Examples[ClassTruth], context: FitContext) -> RidgeScorer:
         design = Design.fit(self, examples)
         matrix = design.matrix(self, examples.inputs)
         scaling = None if self.form == "plain" else Scaling.fit(matrix)

@@ -14,6 +14,7 @@ from lesionary.sampling.augmenting import flip_and_turn
 from lesionary.sampling.channels import Channel, derive_channels
 from lesionary.sampling.slices import evenly_spaced_slices
 from lesionary.store.records import Record
+from lesionary.targets.classes import ClassTruth
 
 _VOXELS_AT_ONCE = 4096
 
@@ -60,7 +61,7 @@ class SliceVoting(NetworkLearner):
     featurisers: tuple[SliceStack]
     channels: SliceChannels
 
-    def fit(self, examples: Examples, context: FitContext) -> SliceScorer:
+    def fit(self, examples: Examples[ClassTruth], context: FitContext) -> SliceScorer:
         from lesionary.networks.sample_classifiers import slice_network
 
         stacks = examples.inputs.of(self.featurisers[0]).values
@@ -112,7 +113,7 @@ class VoxelVoting(NetworkLearner):
     kind: Literal["voxel votes"] = "voxel votes"
     featurisers: tuple[VoxelPatches]
 
-    def fit(self, examples: Examples, context: FitContext) -> VoxelScorer:
+    def fit(self, examples: Examples[ClassTruth], context: FitContext) -> VoxelScorer:
         from lesionary.networks.sample_classifiers import voxel_network
 
         patches, side_px = examples.inputs.of(self.featurisers[0]).values, self.featurisers[0].side_px

@@ -37,6 +37,25 @@ class Estimate:
         return cls(**{part: np.nan if value is None else value for part, value in parts.items()})
 
 
+@dataclass(frozen=True)
+class Scores:
+    """One method's metrics."""
+
+    estimates: dict[str, Estimate]
+    draws: dict[str, np.ndarray]
+
+    @classmethod
+    def from_draws(cls, draws: dict[str, np.ndarray]) -> "Scores":
+        return cls({name: Estimate.from_draws(values) for name, values in draws.items()}, draws)
+
+    def minus(self, other: "Scores", metric: str) -> Estimate:
+        """The paired difference. Both must have been scored on the same cases with the same seed."""
+        return Estimate.from_draws(self.draws[metric] - other.draws[metric])
+
+    def to_json(self) -> dict[str, dict[str, float | None]]:
+        return {metric: estimate.to_json() for metric, estimate in self.estimates.items()}
+
+
 def resample_patients(
     patients: np.ndarray, measure: Callable[[np.ndarray], Mapping[str, np.ndarray]], *, seed: int
 ) -> dict[str, np.ndarray]:
@@ -59,3 +78,10 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 def mean_of_defined(values: list[np.ndarray] | np.ndarray, axis: int = 0) -> np.ndarray:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return np.nanmean(values, axis=axis)
+
+
+def beats_chance(auc: Estimate, *, is_cross_validated: bool) -> bool:
+    """In cross-validation each patient also trains the others' models. Where there is no signal, that about doubles
+    the variance that resampling shows, so the margin over chance must be √2 times as wide."""
+    margin = (auc.value - auc.low) * (np.sqrt(2) if is_cross_validated else 1)
+    return bool(auc.value - margin > 0.5)

@@ -1,32 +1,28 @@
 """Frozen pretrained encoders: a picture in, the pooled activations of several depths out."""
 
-import json
-import logging
-
 import numpy as np
 import timm
 import torch
 
 from lesionary.errors import LesionaryError
-from lesionary.inference.weights import HOW_TO_SUPPLY, Weights
+from lesionary.inference.weights import Backbone, Weights
+from lesionary.networks.backbones import Standardise, explaining_failure, load_backbone, timm_configuration
 from lesionary.networks.export import to_onnx
 
 _FLEXIBLE_PX = 96  # Lesions span few voxels: more pixels cost time and add nothing.
 _LARGEST_FIXED_PX = 224
 _MOST_DEPTHS = 5
-_IMAGENET: dict[str, tuple[float, ...]] = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
 class _Pooled(torch.nn.Module):
     """Early layers see edges and texture, which carry over from photographs to scans better than the last one."""
 
-    def __init__(self, network: torch.nn.Module, statistics: dict[str, tuple[float, ...]]) -> None:
+    def __init__(self, network: torch.nn.Module, standardise: Standardise) -> None:
         super().__init__()
-        self.network = network
-        self.mean, self.std = (torch.tensor(statistics[name]).reshape(1, -1, 1, 1) for name in ("mean", "std"))
+        self.network, self.standardise = network, standardise
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
-        inputs = (pictures - self.mean) / self.std
+        inputs = self.standardise(pictures)
         if hasattr(self.network, "forward_intermediates"):
             maps = self.network.forward_intermediates(inputs, intermediates_only=True)  # type: ignore[operator]
         elif hasattr(self.network, "pretrained_cfg"):
@@ -48,36 +44,17 @@ def tagged_name(name: str) -> str:
 
 def export_encoder(weights: Weights) -> bytes:
     """The encoder as ONNX. It takes (picture, 3, side, side) in [0, 1]."""
-    logging.getLogger("timm").setLevel(logging.ERROR)
-    try:
+    with explaining_failure(weights):
         network, side_px = _from_timm(weights) if weights.is_timm else _from_transformers(weights)
         return to_onnx(network, torch.zeros(2, 3, side_px, side_px))
-    except LesionaryError:
-        raise
-    except Exception as error:  # Third-party architectures fail in their own ways.
-        raise LesionaryError(
-            f"{weights.file} cannot be used as the weights of '{weights.name}' ({str(error).strip()[:200]}). "
-            f"Name the right architecture with --set encoder=NAME. {HOW_TO_SUPPLY.format(name=weights.name)}"
-        ) from None
 
 
 def _from_timm(weights: Weights) -> tuple[_Pooled, int]:
-    if weights.config:
-        config = json.loads(weights.config.read_bytes())
-        name, arguments = config["architecture"], config.get("model_args", {})
-        known = config.get("pretrained_cfg", config)
-    else:
-        name, arguments = weights.name.removeprefix("timm/"), {}
-        known = timm.get_pretrained_cfg(name, allow_unregistered=False).to_dict()
-    side_px = _FLEXIBLE_PX
-    if known.get("fixed_input_size"):
-        side_px = min(known["input_size"][-1], _LARGEST_FIXED_PX)
-        if side_px < known["input_size"][-1]:
-            arguments["img_size"] = side_px
-    # timm loads strictly here, so a file for another architecture cannot leave random layers behind.
-    overlay = {"file": str(weights.file), "custom_load": False}
-    network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **arguments | {"num_classes": 0})
-    return _Pooled(network, _IMAGENET | known), side_px
+    known = timm_configuration(weights)[2]
+    side_px = min(known["input_size"][-1], _LARGEST_FIXED_PX) if known.get("fixed_input_size") else _FLEXIBLE_PX
+    return _Pooled(
+        *load_backbone(Backbone(name=weights.name, weights=weights), side_px=side_px, num_classes=0)
+    ), side_px
 
 
 def _from_transformers(weights: Weights) -> tuple[_Pooled, int]:
@@ -96,4 +73,4 @@ def _from_transformers(weights: Weights) -> tuple[_Pooled, int]:
     )
     if missing := [key for key in loading["missing_keys"] if not key.startswith("pooler")]:
         raise ValueError(f"it lacks {missing[0]}")
-    return _Pooled(network, _IMAGENET), min(getattr(network.config, "image_size", _FLEXIBLE_PX), _LARGEST_FIXED_PX)
+    return _Pooled(network, Standardise()), min(getattr(network.config, "image_size", _FLEXIBLE_PX), _LARGEST_FIXED_PX)

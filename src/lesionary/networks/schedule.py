@@ -1,6 +1,7 @@
 """How long and how fast a network trains, and how that went. This module needs no torch."""
 
 import math
+from typing import Literal
 
 from pydantic import Field
 
@@ -15,6 +16,9 @@ class Schedule(Record):
     anneals: bool  # Warm up, then follow a cosine to zero, which gets the most from a small budget.
     weight_decay: float = 1e-4
     patience_epochs: int = 20
+    optimiser: Literal["adam", "adamw", "sgd"] = "adam"  # SGD has a momentum of 0.9.
+    drops_at: tuple[float, ...] = ()  # Shares of the training after which the rate falls to a tenth.
+    most_gradient_norm: float | None = None
 
     def epochs_and_steps(self, sample_count: int) -> tuple[int, int]:
         """The number of epochs, and of steps in each."""
@@ -24,9 +28,8 @@ class Schedule(Record):
 
     def rate_at(self, progress: float) -> float:
         """`progress` runs from just above 0 to just below 1."""
-        return self.learning_rate * (
-            min(1, 10 * progress) * (1 + math.cos(math.pi * progress)) / 2 if self.anneals else 1
-        )
+        annealed = min(1, 10 * progress) * (1 + math.cos(math.pi * progress)) / 2 if self.anneals else 1
+        return self.learning_rate * annealed * 0.1 ** sum(progress > share for share in self.drops_at)
 
 
 class TrainingCurve(Record):

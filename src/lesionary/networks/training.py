@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,6 +28,10 @@ class Trainable(torch.nn.Module):
     def loss(self, *batch: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
 
+    def rate_factor(self, parameter_name: str) -> float:
+        """Lets pretrained layers, say, learn more slowly than new ones."""
+        return 1.0
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -35,6 +40,7 @@ class Lesson:
     batch: Callable[[np.ndarray, np.random.Generator | None], Batch]
     training_samples: np.ndarray
     validation_samples: np.ndarray  # Of other patients. If empty, the last epoch is kept.
+    judge: Callable[[Any], float] | None = None  # Of the network; the least wins. It replaces the validation loss.
 
 
 def has_gpu() -> bool:
@@ -58,10 +64,7 @@ def train_network(
     """
     with _own_torch_state(seed):
         network = build().to(device)
-        decayed = [parameter for parameter in network.parameters() if parameter.ndim > 1]  # Not biases or thresholds.
-        others = [parameter for parameter in network.parameters() if parameter.ndim <= 1]
-        groups: list[dict[str, Any]] = [{"params": decayed, "weight_decay": schedule.weight_decay}, {"params": others}]
-        optimiser = torch.optim.Adam(groups, fused=True)
+        optimiser = _optimiser(network, schedule)
         scaler = torch.amp.GradScaler(enabled=device != "cpu")
         curve, best = _resume(cache.read(key), network, optimiser)
 
@@ -81,10 +84,13 @@ def train_network(
                 np.resize(rng.permutation(lesson.training_samples), (steps, schedule.batch_size))
             ):
                 for group in optimiser.param_groups:
-                    group["lr"] = schedule.rate_at((epoch * steps + step + 0.5) / (epochs * steps))
+                    group["lr"] = group["factor"] * schedule.rate_at((epoch * steps + step + 0.5) / (epochs * steps))
                 optimiser.zero_grad()
                 loss = loss_of(lesson.batch(samples, rng))
                 scaler.scale(loss).backward()
+                if schedule.most_gradient_norm:
+                    scaler.unscale_(optimiser)
+                    torch.nn.utils.clip_grad_norm_(network.parameters(), schedule.most_gradient_norm)
                 scaler.step(optimiser)
                 scaler.update()
                 losses.append(loss.detach())
@@ -92,7 +98,9 @@ def train_network(
                 raise LesionaryError("Training diverged. Try a lower rate, as in --set learning_rate=0.0003.")
 
             network.eval()
-            validation_loss = (*curve.validation_loss, *_validation_loss(lesson, schedule, loss_of, seed))
+            with torch.no_grad():
+                judged = [lesson.judge(network)] if lesson.judge else _validation_loss(lesson, schedule, loss_of, seed)
+            validation_loss = (*curve.validation_loss, *judged)
             is_best = not validation_loss or validation_loss[-1] <= min(validation_loss)
             if is_best:
                 best = {name: tensor.detach().clone() for name, tensor in network.state_dict().items()}
@@ -106,6 +114,18 @@ def train_network(
     return network.cpu().eval(), curve
 
 
+def _optimiser(network: Trainable, schedule: Schedule) -> torch.optim.Optimizer:
+    alike = defaultdict(list)
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            decay = schedule.weight_decay if parameter.ndim > 1 else 0.0  # Not of biases or thresholds.
+            alike[decay, network.rate_factor(name)].append(parameter)
+    groups = [{"params": each, "weight_decay": decay, "factor": factor} for (decay, factor), each in alike.items()]
+    if schedule.optimiser == "sgd":
+        return torch.optim.SGD(groups, momentum=0.9)
+    return torch.optim.Adam(groups, fused=True, decoupled_weight_decay=schedule.optimiser == "adamw")
+
+
 def _validation_loss(
     lesson: Lesson, schedule: Schedule, loss_of: Callable[[Batch], torch.Tensor], seed: int
 ) -> list[float]:
@@ -113,9 +133,8 @@ def _validation_loss(
     samples = samples[: _MOST_VALIDATION_BATCHES * schedule.batch_size]
     if not samples.size:
         return []
-    with torch.no_grad():
-        batches = np.array_split(samples, math.ceil(len(samples) / schedule.batch_size))
-        return [sum(len(batch) * loss_of(lesson.batch(batch, None)).item() for batch in batches) / len(samples)]
+    batches = np.array_split(samples, math.ceil(len(samples) / schedule.batch_size))
+    return [sum(len(batch) * loss_of(lesson.batch(batch, None)).item() for batch in batches) / len(samples)]
 
 
 @contextmanager
@@ -152,5 +171,5 @@ def _resume(
     optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
     # The fused optimiser walks a parameter and its moments in memory order, so they must be laid out alike.
     for parameter, state in optimiser.state.items():
-        state.update({name: torch.empty_like(parameter).copy_(state[name]) for name in ("exp_avg", "exp_avg_sq")})
+        state.update({name: torch.empty_like(parameter).copy_(state[name]) for name in state.keys() - {"step"}})
     return TrainingCurve.model_validate(json.loads(bytes(parts["curve"]["json"].tolist()))), parts["best"]

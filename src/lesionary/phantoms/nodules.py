@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from lesionary.store.files import write_atomically
+from lesionary.tables.writing import csv_text
+
 _SHAPE_XYZ = (56, 56, 22)
 
 
@@ -56,3 +59,10 @@ def write_nodule_cohort(folder: Path, patient_count: int, *, seed: int = 0, pref
                 | {"site": f"phantom site {site}", "age": age}
             )
     return pd.DataFrame(rows)
+
+
+def write_nodule_demo(folder: Path, *, is_diagnosed: bool) -> None:
+    cohort = write_nodule_cohort(folder, 120).rename(columns={"diagnosis": "label"} if is_diagnosed else {})
+    new = write_nodule_cohort(folder, 5, seed=1, prefix="new-phantom")
+    write_atomically(folder / "cohort.csv", csv_text(cohort))
+    write_atomically(folder / "new.csv", csv_text(new.drop(columns=["ratings", "diagnosis"])))

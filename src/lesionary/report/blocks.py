@@ -86,6 +86,15 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Contents:
+    """A report, without what the verb puts around it."""
+
+    verdict: Verdict
+    sections: Sequence[Section]
+    about: str = ""  # For the subtitle, such as the kind of images.
+
+
+@dataclass(frozen=True)
 class Report:
     title: str
     subtitle: str

@@ -62,3 +62,10 @@ class Record(BaseModel):
 def digest_of(*parts: object) -> str:
     """Hash plain data: a key for the cache, or the identity of a run."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def array_digest(array: np.ndarray) -> str:
+    """Also of an array of objects, each of which is an array or a record: rows of unequal size."""
+    if array.dtype == object:
+        return digest_of([row.key if isinstance(row, Record) else array_digest(row) for row in array])
+    return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"

@@ -22,7 +22,7 @@ RECORD = "run.json"
 _LOCK = ".lesionary.lock"
 _OUTPUTS = (
     *("report.html", "predictions.csv", "metrics.json", "splits.csv", "failures.csv", "cases.csv"),
-    *("model", "figures", "tables", "pictures"),
+    *("model", "figures", "tables", "pictures", "index", "detections.csv", "similar.csv"),
 )
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-image", "nibabel", "simpleitk", "torch", "timm", "onnxruntime")
 
@@ -60,10 +60,12 @@ def claim_folder(
     *,
     replace: bool = False,
     guarded: Sequence[str] = (),
+    own_files: Sequence[str] = (),
 ) -> Iterator[RunFolder]:
     """Lock `path` for this run. With `replace`, an earlier run of the same command gives way whatever its inputs.
 
     `guarded` names further outputs, of which a user may have their own or an edited one. Those are never replaced.
+    `own_files` names further outputs that are treated as the usual ones: a folder that has them already is refused.
     """
     if path.exists() and not path.is_dir():
         raise LesionaryError(f"{path} is a file. Give -o a folder.")
@@ -76,7 +78,7 @@ def claim_folder(
         identity = digest_of(command, settings, inputs)
         earlier = read_record(path) if (path / RECORD).exists() else None
         if earlier is None:
-            if taken := [name for name in (*_OUTPUTS, *guarded) if (path / name).exists()]:
+            if taken := [name for name in (*_OUTPUTS, *guarded, *own_files) if (path / name).exists()]:
                 raise LesionaryError(f"{path} already holds {listed(taken)}, from elsewhere. Give -o a new folder.")
         elif earlier["identity"] == identity and not replace:
             if earlier["status"] == "finished" and _is_intact(path, earlier["files"]):
@@ -112,7 +114,7 @@ def claim_folder(
             yield RunFolder(path, record, guarded=guarded)
         except LesionaryError:
             # A run that was refused before it wrote anything must not stand in the way of its correction.
-            if earlier is None and not any((path / name).exists() for name in (*_OUTPUTS, *guarded)):
+            if earlier is None and not any((path / name).exists() for name in (*_OUTPUTS, *guarded, *own_files)):
                 (path / RECORD).unlink()
             raise
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from lesionary.store.records import Record
+from lesionary.store.records import Record, array_digest, digest_of
 
 DECLINED = "unsure"
 _RATING_BANDWIDTH_SD = 0.35
@@ -54,6 +54,13 @@ class ClassTruth:
 
     def take(self, cases: np.ndarray) -> Self:
         return type(self)(self.target, self.labels[cases], self.ratings[cases])
+
+    def digest(self) -> str:
+        return digest_of(self.target.key, array_digest(self.labels), array_digest(self.ratings))
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self.labels
 
     @property
     def class_counts(self) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 from scipy.special import logit
 
 from lesionary.store.records import Record
+from lesionary.targets.base import Head
 from lesionary.targets.blending import blend_weights
 from lesionary.targets.calibrating import Calibration
 from lesionary.targets.classes import ClassAnswers, ClassTarget, ClassTruth
@@ -54,7 +55,7 @@ class Direct(Record):
         return votes, votes + _TIE_BREAK * (means - votes)
 
 
-class ClassHead(Record):
+class ClassHead(Head):
     target: ClassTarget
     link: Annotated[Blend | Direct, Field(discriminator="kind")]
     rule: Rule
@@ -68,6 +69,10 @@ class ClassHead(Record):
         answers = self.miss_bound.hold_back(answers, self.target) if self.miss_bound else answers
         uncalibrated = self.link.uncalibrated(scores, self.target) if isinstance(self.link, Blend) else None
         return replace(answers, probabilities=reported, uncalibrated=uncalibrated)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {"classes": self.target.classes, "thresholds": self.thresholds}
 
     @property
     def source_weights(self) -> dict[str, float]:
@@ -103,7 +108,7 @@ class HeadPlan:
         held_out: Sequence[np.ndarray],
         truth: ClassTruth,
         patients: np.ndarray,
-        learnt_thresholds: Mapping[str, tuple[float, float]],
+        learnt_thresholds: Mapping[str, Any],
     ) -> ClassHead:
         """`held_out` holds each learner's cross-fitted scores of the training cases, if the plan needs them."""
         target = truth.target

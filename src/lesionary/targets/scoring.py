@@ -1,55 +1,37 @@
 """The metrics of class predictions, with their intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from lesionary.metrics import agreement
-from lesionary.metrics.bootstrap import Estimate, mean_of_defined, ratio, resample_patients
+from lesionary.metrics.bootstrap import Estimate, Scores, mean_of_defined, ratio, resample_patients
 from lesionary.metrics.calibration import calibration_line
 from lesionary.metrics.ranking import auc, rankable_folds
+from lesionary.targets.base import Round
 from lesionary.targets.classes import ClassAnswers, ClassTarget
 
 RATES = ("sensitivity", "specificity", "ppv", "npv")
 _PAPER_BETAS = (0.5, 1, 2)  # Precision counts more for the first class, recall for the last.
 
 
-@dataclass(frozen=True)
-class Round:
-    """One held-out prediction for each case: one repeat of a cross-validation."""
-
-    answers: ClassAnswers
-    folds: np.ndarray | None  # None ranks all cases together.
-
-    def take(self, cases: np.ndarray) -> "Round":
-        return Round(self.answers.take(cases), None if self.folds is None else self.folds[cases])
-
-    def is_pooled(self, is_positive: np.ndarray) -> bool:
-        return self.folds is None or not rankable_folds(is_positive, self.folds)
-
-    def rankings(self, is_positive: np.ndarray, index: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The groups of cases that are ranked among themselves, each with its scores for class `index`."""
-        folds = [] if self.folds is None else rankable_folds(is_positive, self.folds)
-        within = [(cases, self.answers.probabilities[cases, index]) for cases in folds]
-        return within or [(np.arange(len(is_positive)), self.answers.scores[:, index])]
+def is_pooled(one: Round[ClassAnswers], is_positive: np.ndarray) -> bool:
+    return one.folds is None or not rankable_folds(is_positive, one.folds)
 
 
-@dataclass(frozen=True)
-class Scores:
-    estimates: dict[str, Estimate]
-    draws: dict[str, np.ndarray]
-
-    def minus(self, other: "Scores", metric: str) -> Estimate:
-        """The paired difference. Both must have been scored on the same cases with the same seed."""
-        return Estimate.from_draws(self.draws[metric] - other.draws[metric])
+def rankings(one: Round[ClassAnswers], is_positive: np.ndarray, index: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The groups of cases that are ranked among themselves, each with its scores for class `index`."""
+    folds = [] if one.folds is None else rankable_folds(is_positive, one.folds)
+    within = [(cases, one.answers.probabilities[cases, index]) for cases in folds]
+    return within or [(np.arange(len(is_positive)), one.answers.scores[:, index])]
 
 
 def score_classes(
     target: ClassTarget,
     labels: np.ndarray,
     patients: np.ndarray,
-    rounds: Sequence[Round],
+    rounds: Sequence[Round[ClassAnswers]],
     *,
     seed: int,
     with_calibration: bool = True,
@@ -61,7 +43,7 @@ def score_classes(
         return {name: mean_of_defined([metrics[name] for metrics in each]) for name in each[0]}
 
     draws = resample_patients(patients, measure, seed=seed)
-    estimates = {name: Estimate.from_draws(values) for name, values in draws.items()}
+    estimates = Scores.from_draws(draws).estimates
     for name, (_, among) in _proportions(target, labels, rounds[0].answers).items():
         if estimates[name].low == estimates[name].high:
             estimates[name] = _exact_at_the_edge(estimates[name], len(np.unique(patients[among])))
@@ -72,7 +54,7 @@ def score_classes(
 
 
 def _measure(
-    target: ClassTarget, labels: np.ndarray, one: Round, weights: np.ndarray, with_calibration: bool
+    target: ClassTarget, labels: np.ndarray, one: Round[ClassAnswers], weights: np.ndarray, with_calibration: bool
 ) -> dict[str, np.ndarray]:
     probabilities, class_count = one.answers.probabilities, len(target.classes)
     counts = agreement.confusion(labels, one.answers.predicted, class_count, weights)
@@ -104,11 +86,13 @@ def calibrated_classes(target: ClassTarget) -> range:
     return range(len(target.classes) - 1 if target.is_ordered else 0, len(target.classes))
 
 
-def _aucs(target: ClassTarget, labels: np.ndarray, one: Round, weights: np.ndarray) -> dict[str, np.ndarray]:
+def _aucs(
+    target: ClassTarget, labels: np.ndarray, one: Round[ClassAnswers], weights: np.ndarray
+) -> dict[str, np.ndarray]:
     """Each class against the rest. `auc` is their mean; for graded classes, the mean of the two outer ones."""
 
     def of_class(index: int) -> np.ndarray:
-        groups = one.rankings(labels == index, index)
+        groups = rankings(one, labels == index, index)
         return mean_of_defined([auc(labels[cases] == index, scores, weights[:, cases]) for cases, scores in groups])
 
     if len(target.classes) == 2:

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 from pydantic import ValidationError
 
@@ -12,14 +12,15 @@ from lesionary.engine.method import Method
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, listed
 from lesionary.store.records import Record
-from lesionary.targets.classes import ClassTarget
+
+TargetT = TypeVar("TargetT")
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setting(Generic[TargetT]):
     """What a recipe may know of the study. It holds nothing measured on patients."""
 
-    target: ClassTarget
+    target: TargetT
     covariates: tuple[str, ...]
     seed: int
     workspace: Workspace
@@ -30,6 +31,13 @@ class Recipe(Record):
 
     def method(self, name: str, setting: Setting) -> Method:
         raise NotImplementedError
+
+    @property
+    def shareable_settings(self) -> dict[str, object]:
+        """A shared model must not show local paths."""
+        return self.model_dump(
+            mode="json", exclude={name for name, value in self if isinstance(value, Path)} | {"weights"}
+        )
 
     @classmethod
     def setting_names(cls) -> set[str]:

@@ -1,59 +1,112 @@
-"""The register of tasks."""
+"""What a task offers. The verbs call these methods, and nothing else branches on the task."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
 
 from lesionary.cohort.cases import Cohort
-from lesionary.cohort.labels import Labels
-from lesionary.errors import LesionaryError, Problem, listed
-from lesionary.targets.classes import ClassTarget
-from lesionary.tasks.feature_recipes import FEATURE_RECIPES
-from lesionary.tasks.network_recipes import DENSENET_RECIPES, VOTING_RECIPES
+from lesionary.cohort.reading import read_cohort
+from lesionary.cohort.readings import AnyReading
+from lesionary.engine.method import Method, Predictor
+from lesionary.engine.model import Model
+from lesionary.engine.redrawing import Redrawn
+from lesionary.engine.workspace import Workspace
+from lesionary.features.base import Featuriser
+from lesionary.learners.examples import Inputs
+from lesionary.report.blocks import Contents
+from lesionary.store.run_folder import RunFolder
+from lesionary.tables.reading import TableSource
+from lesionary.tasks.findings import Findings
+from lesionary.tasks.options import ScoringOptions, StudyOptions, TableOptions
+from lesionary.tasks.plan import Plan
 from lesionary.tasks.recipe import Recipe
+from lesionary.tasks.request import Request
+from lesionary.tasks.study import Study
 
 
 @dataclass(frozen=True)
+class Prediction:
+    """A cohort that is ready for a saved model. `write` predicts, and writes all outputs but the report."""
+
+    readings: Sequence[AnyReading]
+    write: Callable[[RunFolder], Contents]
+    own_files: Sequence[str] = ()  # Outputs with names that a user's files may have, such as <case_id>.geojson.
+
+
+@dataclass(frozen=True)
+class Demo:
+    """`write_cases(folder)` generates images with the tables cohort.csv and new.csv."""
+
+    write_cases: Callable[[Path], None]
+    options: StudyOptions = field(default_factory=StudyOptions)
+
+
 class Task:
-    name: str
-    title: str
-    primary_metric: str
-    recipes: Mapping[str, Recipe]
-    is_graded: bool = False
+    name: ClassVar[str]
+    title: ClassVar[str]
+    recipes: ClassVar[Mapping[str, Recipe]]
+    own_options: ClassVar[Sequence[str]] = ()  # Those that it takes beside `CommonStudyOptions`.
+    findings_type: ClassVar[type[Findings]]
+    model_type: ClassVar[type[Model]]
 
-    def baselines(self, *, has_covariates: bool) -> list[str]:
-        return ["size", "radiomics", *(["covariates"] if has_covariates else []), "chance"]
+    def read_cohort(self, source: TableSource, options: TableOptions, *, needs_patients: bool) -> Cohort:
+        return read_cohort(
+            source, columns=options.get("columns"), sheet=options.get("sheet"), needs_patients=needs_patients
+        )
 
-    def target(self, labels: Labels, cohort: Cohort) -> ClassTarget:
-        """What makes the labels unfit for this task is added to `cohort.problems`."""
-        count, found = len(labels.classes), listed(map(repr, labels.classes))
-        if self.is_graded and count != 3:
-            advice = "Merge some with --map OLD=NEW, or use --task classify."
-            cohort.problems.append(
-                Problem(f"triage needs three classes, but the labels give {count}: {found}. {advice}")
-            )
-        elif self.is_graded and not labels.is_ordered:
-            advice = "Give it, lowest first, as in --classes low,medium,high."
-            cohort.problems.append(Problem(f"the order of the classes {found} is not known. {advice}"))
-        elif count < 2:
-            cohort.problems.append(Problem(f"there must be two or more classes, but the labels give only {found}."))
-        elif not labels.is_ordered:
-            cohort.notes.append(
-                f"The classes {found} have no known order, so results are given for each alike. "
-                "To name the positive class, put it last in --classes."
-            )
-        return ClassTarget(classes=labels.classes, is_ordered=labels.is_ordered, is_graded=self.is_graded)
+    def plan_study(self, request: Request, cohort: Cohort, workspace: Workspace) -> Plan:
+        """Read labels and images for `train` or `compare`. Raises with every problem that they have."""
+        raise NotImplementedError
 
+    def plan_evaluation(self, model: Any, cohort: Cohort, options: ScoringOptions, workspace: Workspace) -> Study:
+        """Read labels and images for `evaluate`, leaving out the patients that the model has seen."""
+        raise NotImplementedError
 
-TASKS = {
-    task.name: task
-    for task in (
-        Task("classify", "Lesion classification", "auc", FEATURE_RECIPES | VOTING_RECIPES),
-        Task("triage", "Lesion triage", "macro_f1", FEATURE_RECIPES | DENSENET_RECIPES, is_graded=True),
-    )
-}
+    def plan_prediction(self, model: Any, cohort: Cohort, options: TableOptions, workspace: Workspace) -> Prediction:
+        raise NotImplementedError
 
+    def measure(self, featurisers: Sequence[Featuriser], study: Study, workspace: Workspace) -> Inputs:
+        """The Featurise step, for each row of the study."""
+        raise NotImplementedError
 
-def task_named(name: str) -> Task:
-    if name not in TASKS:
-        raise LesionaryError(f"There is no task '{name}'. Choose from: {listed(TASKS)}.")
-    return TASKS[name]
+    def redraw(
+        self,
+        study: Study,
+        inputs: Inputs,
+        tested: np.ndarray,
+        featurisers: Sequence[Featuriser],
+        seed: int,
+        workspace: Workspace,
+    ) -> Redrawn | None:
+        """Altered copies of tested rows, which their fold's model is to predict too."""
+        return None
+
+    def for_learning_curve(self, plan: Plan) -> list[Method]:
+        return plan.in_focus
+
+    def write_findings(self, findings: Any, folder: RunFolder, workspace: Workspace) -> Contents:
+        """Write what a validation found, all but the report."""
+        raise NotImplementedError
+
+    def model_fields(self, plan: Plan, inputs: Inputs, predictor: Predictor, workspace: Workspace) -> dict[str, object]:
+        """What `model_type` adds to `Model`, or sets otherwise."""
+        return {}
+
+    def write_beside_model(
+        self, model: Any, plan: Plan, inputs: Inputs, folder: RunFolder, workspace: Workspace
+    ) -> None:
+        """Files that go with a model but hold patients' data, and so must not be in it."""
+
+    def chosen(self, model: Any) -> Mapping[str, object]:
+        """What the fit chose, for run.json."""
+        return {}
+
+    def describe(self, model: Any) -> list[str]:
+        """Sentences on a saved model, for the reports of what it predicts."""
+        raise NotImplementedError
+
+    def demo(self) -> Demo:
+        raise NotImplementedError

@@ -4,14 +4,14 @@ import pandas as pd
 
 from lesionary.report.blocks import Block, Cards, Figures, Section, Table, Text, interval, number, with_interval
 from lesionary.targets.scoring import RATES, calibrated_classes
-from lesionary.tasks.class_report import figures
-from lesionary.tasks.class_report.wording import METRIC_NAMES, compared_metrics, rule_text
-from lesionary.tasks.study import Findings
+from lesionary.tasks.classes.findings import ClassFindings
+from lesionary.tasks.classes.report import figures
+from lesionary.tasks.classes.report.wording import METRIC_NAMES, compared_metrics, rule_text
 
 _MOST_DECISION_CURVES = 4
 
 
-def performance_section(findings: Findings) -> Section:
+def performance_section(findings: ClassFindings) -> Section:
     target, estimates = findings.study.truth.target, findings.scores[findings.main].estimates
     first, last = target.classes[0], target.classes[-1]
     shown = compared_metrics(target) + (["ppv", "npv"] if target.is_ordered and len(target.classes) == 2 else [])
@@ -42,7 +42,9 @@ def performance_section(findings: Findings) -> Section:
     blocks: list[Block] = [
         Cards(cards),
         Text(
-            positive + rule_text(findings.validated[findings.main].heads) + " Thresholds never saw the tested patients."
+            positive
+            + rule_text(findings.validated[findings.main].heads, findings.noun)
+            + " Thresholds never saw the tested patients."
         ),
         Table(
             pd.DataFrame(rows, columns=["Class", "Lesions", *(METRIC_NAMES[rate] for rate in RATES)]),
@@ -56,7 +58,7 @@ def performance_section(findings: Findings) -> Section:
     return Section("Performance", blocks)
 
 
-def calibration_section(findings: Findings) -> Section:
+def calibration_section(findings: ClassFindings) -> Section:
     target, estimates = findings.study.truth.target, findings.scores[findings.main].estimates
     rows = []
     for index in calibrated_classes(target):

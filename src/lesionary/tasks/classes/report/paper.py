@@ -8,7 +8,7 @@ from lesionary.metrics.bootstrap import RESAMPLES
 from lesionary.report.blocks import Figures, Section, Text
 from lesionary.report.characteristics import characteristics_table
 from lesionary.report.flow import flow_diagram
-from lesionary.tasks.study import Findings
+from lesionary.tasks.classes.findings import ClassFindings
 from lesionary.version import __version__
 
 _INTENSITY_TEXT = {
@@ -25,14 +25,16 @@ _MARKER_TEXT = {
 }
 
 
-def cohort_section(findings: Findings) -> Section:
+def cohort_section(findings: ClassFindings) -> Section:
     study = findings.study
     classes, cohort = study.truth.target.classes, study.cohort
     counts = listed(f"{count:,} {name}" for name, count in zip(classes, study.truth.class_counts, strict=True))
     untested = len(cohort.cases) - len(findings.tested)
     tested = f"{len(findings.tested):,} scored by {findings.protocol}" + (f"; {untested:,} trained" if untested else "")
     usual = [read_variable(cohort, name, "", is_lenient=True) for name in ("age", "sex") if cohort.table.find(name)]
-    variables = {one.name: one for one in (*usual, *study.covariates.values(), *study.subgroups) if one}
+    variables = {
+        one.name: one for one in (*usual, *study.variables.covariates.values(), *study.variables.subgroups) if one
+    }
     groups = {name: study.truth.labels == index for index, name in enumerate(classes)}
     if untested:
         is_tested = np.isin(np.arange(len(cohort.cases)), findings.tested)
@@ -41,7 +43,7 @@ def cohort_section(findings: Findings) -> Section:
     return Section("Cohort", [Figures([flow_diagram(cohort, [counts, tested])]), table])
 
 
-def methods_paragraph(findings: Findings) -> str:
+def methods_paragraph(findings: ClassFindings) -> str:
     study = findings.study
     facts = [view for reading in study.readings for view in reading.facts]
     sentences = [
@@ -82,7 +84,7 @@ def methods_paragraph(findings: Findings) -> str:
     return " ".join(sentences)
 
 
-def methods_section(findings: Findings) -> Section:
+def methods_section(findings: ClassFindings) -> Section:
     return Section(
         "Methods",
         [

@@ -5,31 +5,24 @@ import math
 import numpy as np
 
 from lesionary.errors import counted
-from lesionary.metrics.bootstrap import Estimate
+from lesionary.metrics.bootstrap import beats_chance
 from lesionary.report.blocks import Verdict, interval, number, with_interval
-from lesionary.tasks.class_report.wording import in_sentence
-from lesionary.tasks.study import Findings
+from lesionary.tasks.classes.findings import ClassFindings
+from lesionary.tasks.sections.wording import in_sentence
 
 _NEGLIGIBLE = 0.02
 _MOSTLY_SIZE = 0.75
 _PROMISING_AUC = 0.65
 
 
-def beats_chance(auc: Estimate, *, is_cross_validated: bool) -> bool:
-    """In cross-validation each patient also trains the others' models. Where there is no signal, that about doubles
-    the variance that resampling shows, so the margin over chance must be √2 times as wide."""
-    margin = (auc.value - auc.low) * (math.sqrt(2) if is_cross_validated else 1)
-    return auc.value - margin > 0.5
-
-
-def verdict_of(findings: Findings) -> Verdict:
+def verdict_of(findings: ClassFindings) -> Verdict:
     name, metric = findings.main, findings.primary_metric
     scores = findings.scores[name]
     score, auc = scores.estimates[metric], scores.estimates["auc"]
-    badge = "External validation" if findings.command == "evaluate" else "Internal validation"
+    badge, title = findings.badge, in_sentence(findings.metric_names[metric])
     cases = f"{counted(len(findings.tested), 'lesion')} of {counted(len(set(findings.patients)), 'patient')}"
     details = [
-        f"The method '{name}' reaches {in_sentence(metric)} {number(score.value)} (95% interval {interval(score)}) "
+        f"The method '{name}' reaches {title} {number(score.value)} (95% interval {interval(score)}) "
         f"on {cases}, by {findings.protocol}."
     ]
 
@@ -72,11 +65,5 @@ def verdict_of(findings: Findings) -> Verdict:
     weights = [head.source_weights for head in findings.validated[name].heads]
     if len(weights[0]) > 1 and np.mean([each.get("size", 0) for each in weights]) > _MOSTLY_SIZE:
         details.append("The training patients did not support more, so the model rests mostly on lesion size.")
-    if findings.command == "compare" and len(findings.descriptions) > 1:
-        details.append(
-            f"'{name}' is the winner among {len(findings.descriptions)} methods on these same patients, so its score "
-            "is optimistic. Confirm it on new patients."
-        )
-    if findings.command != "evaluate":
-        details.append("All patients come from one table. Expect lower figures at another hospital.")
+    details += findings.cautions
     return verdict

@@ -7,31 +7,26 @@ import pandas as pd
 
 from lesionary.cohort.variables import Variable
 from lesionary.report.blocks import Section, Table, with_interval
-from lesionary.targets.scoring import Round, score_classes
-from lesionary.tasks.class_report.wording import METRIC_NAMES, compared_metrics
-from lesionary.tasks.study import Findings
+from lesionary.targets.base import Round
+from lesionary.tasks.findings import Findings
 
 _MOST_NUMERIC_LEVELS = 6
 _MOST_GROUPS = 30
 
 
 def subgroup_section(findings: Findings) -> list[Section]:
-    target, rounds = findings.study.truth.target, findings.validated[findings.main].rounds
-    metrics = compared_metrics(target)
+    metrics, rounds = findings.metric_names, findings.validated[findings.main].rounds
     shown, data = [], []
-    for variable in findings.study.subgroups:
-        for level, cases in _groups(variable, variable.values(findings.study.cohort.cases)[findings.tested]).items():
-            labels, patients = findings.labels[cases], findings.patients[cases]
+    for variable in findings.study.variables.subgroups:
+        for level, cases in groups_of(variable, variable.values(findings.study.rows)[findings.tested]).items():
             # A group's share of one fold is too small to rank within.
             within = (
                 [Round(one.answers.take(cases), None) for one in rounds]
                 if findings.is_cross_validated
                 else [rounds[0].take(cases)]
             )
-            estimates = score_classes(
-                target, labels, patients, within, seed=findings.seed, with_calibration=False
-            ).estimates
-            sizes = {"patients": len(set(patients)), "lesions": len(cases)}
+            estimates = findings.score(within, findings.tested[cases], is_brief=True).estimates
+            sizes = {"patients": len(set(findings.patients[cases])), f"{findings.noun}s": len(cases)}
             shown.append(
                 [f"{variable.name}: {level}", *sizes.values(), *(with_interval(estimates[m]) for m in metrics)]
             )
@@ -40,12 +35,12 @@ def subgroup_section(findings: Findings) -> list[Section]:
             ]
     if not shown:
         return []
-    table = pd.DataFrame(shown, columns=["Group", "Patients", "Lesions", *(METRIC_NAMES[metric] for metric in metrics)])
+    table = pd.DataFrame(shown, columns=["Group", *map(str.capitalize, sizes), *metrics.values()])
     caption = "Held-out predictions by group, ranked across folds. Among many small groups, some differ by luck alone."
     return [Section("Sites and subgroups", [Table(table, caption, "subgroups", pd.DataFrame(data))])]
 
 
-def _groups(variable: Variable, values: np.ndarray) -> dict[str, np.ndarray]:
+def groups_of(variable: Variable, values: np.ndarray) -> dict[str, np.ndarray]:
     """A measurement is cut at its median. Past the largest groups, the rest are taken together."""
     blank = np.isnan(values) if variable.is_numeric else values == ""
     levels, counts = np.unique(values[~blank], return_counts=True)

@@ -47,7 +47,7 @@ class ClassRecipe(Recipe):
         return Method(
             name=name,
             description="\n".join(lines),
-            settings=self.model_dump(mode="json", exclude={"weights"}),  # A shared model must not show local paths.
+            settings=self.shareable_settings,
             learners=tuple(learners),
             head=HeadPlan(link, rule, self.max_miss_rate),
         )

@@ -13,9 +13,10 @@ from lesionary.inference.weights import DEFAULT_ENCODER
 from lesionary.learners.base import Learner
 from lesionary.learners.forest import Forest
 from lesionary.learners.ridge import Ridge
+from lesionary.targets.classes import ClassTarget
 from lesionary.targets.deciding import likeliest_rule
 from lesionary.targets.head import HeadPlan, Source
-from lesionary.tasks.class_recipe import ClassRecipe, UnsureSettings, UnsureVariant
+from lesionary.tasks.classes.recipe import ClassRecipe, UnsureSettings, UnsureVariant
 from lesionary.tasks.recipe import Recipe, Setting
 
 # Log odds against relying on a source instead of size. Hundreds of image features fit noise far more easily than a
@@ -38,7 +39,9 @@ class _FeatureRecipe(ClassRecipe, UnsureSettings):
     preset: Literal["small", "full"] = "small"
     rule: Literal["balanced"] | UnsureVariant = "balanced"
 
-    def _blend(self, name: str, setting: Setting, text: str, sources: dict[Source, list[Learner]]) -> Method:
+    def _blend(
+        self, name: str, setting: Setting[ClassTarget], text: str, sources: dict[Source, list[Learner]]
+    ) -> Method:
         lines = [text, _CALIBRATION_TEXT]
         if self.rule != "balanced":
             if not setting.target.is_graded:
@@ -55,20 +58,20 @@ class _FeatureRecipe(ClassRecipe, UnsureSettings):
 
 
 class ChanceRecipe(Recipe):
-    def method(self, name: str, setting: Setting) -> Method:
+    def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         head = HeadPlan({Source("chance"): 1}, likeliest_rule(setting.target))
         text = "The chance model gave every lesion the commonest class of the training data."
         return Method(name, text, {}, (Ridge(form="plain", uses_ratings=False),), head)
 
 
 class SizeRecipe(_FeatureRecipe):
-    def method(self, name: str, setting: Setting) -> Method:
+    def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         text = "The size model was linear in the logarithm of the lesion's equivalent diameter."
         return self._blend(name, setting, text, {Source("size"): [_SIZE]})
 
 
 class CovariatesRecipe(_FeatureRecipe):
-    def method(self, name: str, setting: Setting) -> Method:
+    def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         if not setting.covariates:
             raise LesionaryError("The method 'covariates' needs at least one --covariate.")
         text = f"The covariates model was a ridge regression on {listed(setting.covariates)}."
@@ -78,7 +81,7 @@ class CovariatesRecipe(_FeatureRecipe):
 class RadiomicsRecipe(_FeatureRecipe):
     trees: int | None = Field(None, ge=1, le=10_000)
 
-    def method(self, name: str, setting: Setting) -> Method:
+    def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         forest = self._forest(())
         text = f"The radiomics model was {forest.trees} extremely randomised trees on {_RADIOMICS_TEXT}."
         return self._blend(name, setting, text, {Source("radiomics"): [forest]})
@@ -92,7 +95,7 @@ class AutoRecipe(RadiomicsRecipe):
     weights: Path | None = None
     encoder_slices: int = Field(3, ge=1, le=64)
 
-    def method(self, name: str, setting: Setting) -> Method:
+    def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         forest = self._forest(setting.covariates)
         images: list[Learner] = [forest, Ridge(featurisers=(Radiomics(),), form="curved")]
         text = (

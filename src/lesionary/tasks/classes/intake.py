@@ -5,18 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lesionary.api.options import ScoringOptions
 from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.labels import Labels, label_key, read_labels
-from lesionary.cohort.survey import Reading
+from lesionary.cohort.readings import ReadingT
 from lesionary.cohort.variables import Variable, read_variable
 from lesionary.errors import Problem, counted, listed
-from lesionary.store.records import digest_of
 from lesionary.tables.cells import fold
 from lesionary.targets.classes import DECLINED, ClassTarget, ClassTruth
+from lesionary.tasks.options import ScoringOptions
 from lesionary.tasks.study import Study
-
-_NEVER_INPUTS = ("label", "ratings", "case_id", "patient_id", "split")
+from lesionary.tasks.variables import Variables, read_covariates, read_subgroups
 
 
 @dataclass(frozen=True)
@@ -25,9 +23,7 @@ class Intake:
 
     cohort: Cohort
     labels: Labels
-    covariates: dict[str, Variable]
-    subgroups: list[Variable]
-    references: list[Variable]
+    variables: Variables
 
     def label_indices(self) -> np.ndarray:
         return np.array([self.labels.index_of_row[case.row] for case in self.cohort.cases], int)
@@ -35,12 +31,12 @@ class Intake:
     def patients(self) -> np.ndarray:
         return np.array([case.patient_id for case in self.cohort.cases])
 
-    def study(self, target: ClassTarget, readings: Mapping[int, Reading]) -> Study:
+    def study(self, target: ClassTarget, readings: Mapping[int, ReadingT]) -> Study[ClassTruth, ReadingT]:
         cases = self.cohort.cases
         ratings = np.array([self.labels.mean_rating_of_row.get(case.row, np.nan) for case in cases])
         truth = ClassTruth(target, self.label_indices(), ratings)
         in_order = [readings[case.row] for case in cases]
-        return Study(self.cohort, in_order, truth, self.covariates, self.subgroups, self.references)
+        return Study(self.cohort, in_order, truth, self.variables)
 
 
 def take_in(
@@ -69,36 +65,13 @@ def take_in(
         if not cohort.cases and not cohort.problems:
             cohort.problems.append(Problem("no row has a label. Fill the column 'label' or 'ratings'."))
 
-    breakdowns = dict.fromkeys(
-        [*(name for name in ("site", "stain") if name in cohort.roles), *options.get("subgroups", ())]
-    )
-    subgroups = [
-        read_variable(cohort, name, "for --subgroup", is_numeric=False if name in ("site", "stain") else None)
-        for name in breakdowns
-    ]
     references = [
         _reference(cohort, name, labels, options.get("label_map", {})) for name in options.get("references", ())
     ]
+    subgroups = read_subgroups(cohort, options.get("subgroups", ()))
     return Intake(
-        cohort,
-        labels,
-        read_covariates(cohort, covariates),
-        list({variable.name: variable for variable in subgroups if variable and variable.value_of_row}.values()),
-        [variable for variable in references if variable],
+        cohort, labels, Variables(read_covariates(cohort, covariates), subgroups, list(filter(None, references)))
     )
-
-
-def read_covariates(cohort: Cohort, kinds: Mapping[str, bool | None]) -> dict[str, Variable]:
-    variables = {}
-    for name, is_numeric in sorted(kinds.items()):
-        variable = read_variable(cohort, name, "for the covariate", is_numeric=is_numeric)
-        if variable and variable.name in map(cohort.roles.get, _NEVER_INPUTS):
-            cohort.problems.append(
-                Problem(f"'{name}' cannot be a covariate: it is a label, a rating, an id or the split.")
-            )
-        elif variable:
-            variables[name] = variable
-    return variables
 
 
 def _reference(cohort: Cohort, name: str, labels: Labels, label_map: Mapping[str, str]) -> Variable | None:
@@ -123,14 +96,3 @@ def _reference(cohort: Cohort, name: str, labels: Labels, label_map: Mapping[str
         message = f"the reference '{name}' is a score, which needs two or three classes in order. Give --classes."
         cohort.problems.append(Problem(message))
     return variable
-
-
-def input_hashes(cohort: Cohort, readings: Sequence[Reading]) -> dict[str, object]:
-    """What run.json records of the inputs, whatever the order of the rows."""
-    return {
-        "table": digest_of(sorted(sorted(row.cells.items()) for row in cohort.table.rows)),
-        "cases": {
-            case.case_id: {"images": reading.image_hashes, "mask": reading.mask_hash}
-            for case, reading in zip(cohort.cases, readings, strict=True)
-        },
-    }

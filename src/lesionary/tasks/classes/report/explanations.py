@@ -6,15 +6,15 @@ import pandas as pd
 from lesionary.engine.workspace import Workspace
 from lesionary.report.blocks import Block, Cards, Figures, Gallery, Picture, Section, Table, Text
 from lesionary.report.pictures import thumbnails
-from lesionary.tasks.class_report.figures import importance_figure
-from lesionary.tasks.study import Findings
+from lesionary.tasks.classes.findings import ClassFindings
+from lesionary.tasks.classes.report.figures import importance_figure
 
 _FEATURES_DRAWN, _FEATURES_LISTED = 15, 8
 _ERRORS_SHOWN = 12
 _SOURCE_NAMES = {"size": "Size alone", "images": "All image features, size among them", "covariates": "Covariates"}
 
 
-def features_section(findings: Findings) -> list[Section]:
+def features_section(findings: ClassFindings) -> list[Section]:
     blocks: list[Block] = []
     weights = pd.DataFrame(head.source_weights for head in findings.validated[findings.main].heads)
     if weights.shape[1] > 1:
@@ -49,12 +49,12 @@ def features_section(findings: Findings) -> list[Section]:
     return [Section("What mattered", blocks)] if blocks else []
 
 
-def named_features(findings: Findings) -> pd.DataFrame:
+def named_features(findings: ClassFindings) -> pd.DataFrame:
     blocks = [block for block in findings.inputs.features.values() if block.names]
     return pd.concat([pd.DataFrame(block.values, columns=list(block.names)) for block in blocks], axis=1)
 
 
-def _feature_table(findings: Findings, importance: pd.Series) -> Table:
+def _feature_table(findings: ClassFindings, importance: pd.Series) -> Table:
     truth = findings.study.truth
     medians = named_features(findings).groupby(truth.labels).median().T
     medians.columns = [f"Median, {truth.target.classes[index]}" for index in np.unique(truth.labels)]
@@ -69,7 +69,7 @@ def _feature_table(findings: Findings, importance: pd.Series) -> Table:
     return Table(shown.reset_index(names="Feature"), caption, "importance", data.reset_index(names="Feature"))
 
 
-def errors_section(findings: Findings, workspace: Workspace) -> list[Section]:
+def errors_section(findings: ClassFindings, workspace: Workspace) -> list[Section]:
     """Cases that most repeats got wrong, those with the least probability on their label first."""
     classes, labels = findings.study.truth.target.classes, findings.labels
     rounds = findings.validated[findings.main].rounds

@@ -15,7 +15,7 @@ from lesionary.sampling.channels import Channel
 from lesionary.targets.classes import ClassTarget
 from lesionary.targets.deciding import Cuts, likeliest_rule
 from lesionary.targets.head import Direct
-from lesionary.tasks.class_recipe import ClassRecipe, UnsureSettings, UnsureVariant
+from lesionary.tasks.classes.recipe import ClassRecipe, UnsureSettings, UnsureVariant
 from lesionary.tasks.recipe import Recipe, Setting
 
 # Lists on the command line: raw+lbp, or -1000,400.
@@ -44,7 +44,7 @@ class NetworkRecipe(ClassRecipe):
             raise ValueError("window_hu must run from low to high")
         return self
 
-    def method(self, name: str, setting: Setting) -> Method:
+    def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         preset = self.preset or ("small" if setting.workspace.device == "cpu" else "full")
         given = {
             "epochs": self.epochs,
@@ -70,7 +70,9 @@ class NetworkRecipe(ClassRecipe):
         )
         return self.model_copy(update={"preset": preset})._network(name, setting, training, f"{text}.")
 
-    def _network(self, name: str, setting: Setting, training: dict[str, Any], training_text: str) -> Method:
+    def _network(
+        self, name: str, setting: Setting[ClassTarget], training: dict[str, Any], training_text: str
+    ) -> Method:
         raise NotImplementedError
 
 
@@ -95,7 +97,9 @@ class SliceRecipe(_VotingRecipe):
     channels: Annotated[tuple[Channel, ...], _Split] = Field(("raw", "lbp"), min_length=1)
     mask_outside: bool = True
 
-    def _network(self, name: str, setting: Setting, training: dict[str, Any], training_text: str) -> Method:
+    def _network(
+        self, name: str, setting: Setting[ClassTarget], training: dict[str, Any], training_text: str
+    ) -> Method:
         learner = SliceVoting(
             featurisers=(SliceStack(slices=self.slices, window_hu=self.window_hu),),
             channels=SliceChannels(channels=self.channels, masks_outside=self.mask_outside),
@@ -118,7 +122,9 @@ class VoxelRecipe(_VotingRecipe):
     voxels: int = Field(1000, ge=1, le=100_000)
     patch_px: int = Field(7, ge=3, le=31)
 
-    def _network(self, name: str, setting: Setting, training: dict[str, Any], training_text: str) -> Method:
+    def _network(
+        self, name: str, setting: Setting[ClassTarget], training: dict[str, Any], training_text: str
+    ) -> Method:
         patches = VoxelPatches(voxels=self.voxels, side_px=self.patch_px, seed=setting.seed, window_hu=self.window_hu)
         text = (
             f"For {name}, a 1D convolutional network (after Zhang et al. 2019) classified the {self.patch_px} × "
@@ -137,7 +143,9 @@ class DenseNetRecipe(NetworkRecipe):
     cube_px: int = Field(32, ge=16, le=128, multiple_of=8)
     voxel_mm: float = Field(1.0, gt=0)
 
-    def _network(self, name: str, setting: Setting, training: dict[str, Any], training_text: str) -> Method:
+    def _network(
+        self, name: str, setting: Setting[ClassTarget], training: dict[str, Any], training_text: str
+    ) -> Method:
         loss = {
             "softmax": "three-way cross-entropy",
             "binary": "binary cross-entropy, without the middle class",
@@ -159,7 +167,9 @@ class UnsureRecipe(DenseNetRecipe, UnsureSettings):
     variant: UnsureVariant
     offsets_mode: Literal["fixed", "learnt"] = "fixed"
 
-    def _network(self, name: str, setting: Setting, training: dict[str, Any], training_text: str) -> Method:
+    def _network(
+        self, name: str, setting: Setting[ClassTarget], training: dict[str, Any], training_text: str
+    ) -> Method:
         # Fixed offsets leave training alone, so the variants have one learner, which the engine then fits once.
         offsets = self.offsets(self.variant)
         is_learnt = self.offsets_mode == "learnt" and self.variant != "udm"

@@ -7,30 +7,21 @@ import numpy as np
 from lesionary.cohort.cases import Cohort
 from lesionary.engine.model import Model
 from lesionary.errors import counted, listed
-from lesionary.metrics.bootstrap import Estimate
 from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Gallery, Picture, Report, Section, Text, Verdict, with_interval
-from lesionary.targets.classes import DECLINED, ClassAnswers
-from lesionary.tasks.class_report.visits import visit_section
-from lesionary.tasks.class_report.wording import in_sentence, rule_text
-from lesionary.tasks.task import task_named
+from lesionary.report.blocks import Contents, Gallery, Picture, Section, Text, Verdict
+from lesionary.targets.classes import DECLINED, ClassAnswers, ClassTarget
+from lesionary.targets.head import ClassHead
+from lesionary.tasks.classes.report.visits import visit_section
+from lesionary.tasks.classes.report.wording import METRIC_NAMES, compared_metrics, rule_text
+from lesionary.tasks.sections.wording import training_sentence
 
 _MOST_PICTURES = 60
 
 
-def model_summary(model: Model) -> list[str]:
-    trained = (
-        f"The model ('{model.method}') was trained on {counted(model.training_cases, 'lesion')} of "
-        f"{counted(model.training_patients, 'patient')}"
-    )
-    metric = task_named(model.task).primary_metric
-    if metric in model.validation:
-        score = Estimate.from_json(model.validation[metric])
-        trained += f", and reached {in_sentence(metric)} {with_interval(score)} in internal validation."
-    else:
-        trained += ", and has not been validated."
-    lines = [trained, rule_text([model.predictor.head])]
-    if bound := model.predictor.head.miss_bound:
+def model_summary(model: Model, head: ClassHead, noun: str) -> list[str]:
+    metric = compared_metrics(head.target)[0]
+    lines = [training_sentence(model, noun, metric, METRIC_NAMES[metric]), rule_text([head], noun)]
+    if bound := head.miss_bound:
         lines.append(
             f"Those thresholds aim to miss at most {100 * bound.max_miss_rate:g}% on average. That guarantee is "
             "approximate, and assumes patients like the training ones."
@@ -38,13 +29,9 @@ def model_summary(model: Model) -> list[str]:
     return lines
 
 
-def prediction_report(
-    model: Model,
-    cohort: Cohort,
-    why: Sequence[tuple[bytes, str]],
-    answers: ClassAnswers,
-) -> Report:
-    target = model.predictor.head.target
+def prediction_contents(
+    target: ClassTarget, summary: Sequence[str], cohort: Cohort, why: Sequence[tuple[bytes, str]], answers: ClassAnswers
+) -> Contents:
     called = answers.columns(target)["prediction"]
     names = dict.fromkeys([*target.classes, DECLINED])
     counts = listed(f"{(called == name).sum():,} {name}" for name in names if name in called)
@@ -66,14 +53,11 @@ def prediction_report(
         "Cases",
         [Text(f"{order}{cut_short}predictions.csv and pictures/ have every case."), Gallery(pictures, is_wide=True)],
     )
-    return Report(
-        f"{task_named(model.task).title}: predictions",
-        cohort.table.name,
-        Verdict("Predictions", headline, model_summary(model), "plain"),
+    return Contents(
+        Verdict("Predictions", headline, summary, "plain"),
         [
             *visit_section(cohort.cases, target, answers.probabilities, called, "prediction"),
             cases,
             *notes_section(cohort),
         ],
-        model.caveat,
     )

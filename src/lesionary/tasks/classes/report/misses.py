@@ -5,10 +5,10 @@ from matplotlib.axes import Axes
 
 from lesionary.report.blocks import Cards, Figures, Section, Text, interval, number
 from lesionary.report.drawing import COLOURS, GREY, draw
-from lesionary.tasks.study import Findings
+from lesionary.tasks.classes.findings import ClassFindings
 
 
-def miss_section(findings: Findings) -> list[Section]:
+def miss_section(findings: ClassFindings) -> list[Section]:
     validated, estimates = findings.validated[findings.main], findings.scores[findings.main].estimates
     bound, target = validated.heads[0].miss_bound, findings.study.truth.target
     if bound is None:
@@ -56,7 +56,7 @@ def miss_section(findings: Findings) -> list[Section]:
     ]
 
 
-def _trade_off(findings: Findings) -> tuple[np.ndarray, np.ndarray]:
+def _trade_off(findings: ClassFindings) -> tuple[np.ndarray, np.ndarray]:
     """Clear the lesions that the model could clear, surest first: the share still unsure, and the share missed."""
     target, rounds = findings.study.truth.target, findings.validated[findings.main].rounds
     last = len(target.classes) - 1

@@ -8,10 +8,10 @@ from lesionary.engine.redrawing import MARGINS
 from lesionary.errors import counted
 from lesionary.report.blocks import Figures, Section, Table, Text
 from lesionary.report.drawing import GREY, draw, short
-from lesionary.tasks.study import Findings
+from lesionary.tasks.classes.findings import ClassFindings
 
 
-def outline_section(findings: Findings) -> list[Section]:
+def outline_section(findings: ClassFindings) -> list[Section]:
     if (redrawn := findings.redrawn) is None:
         return []
     target, unit = findings.study.truth.target, findings.study.readings[0].facts[0].scale.unit

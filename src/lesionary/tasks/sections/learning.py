@@ -10,9 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from lesionary.networks.schedule import TrainingCurve
 from lesionary.report.blocks import Figure, Figures, Section, Table, Text, with_interval
 from lesionary.report.drawing import COLOURS, draw, short
-from lesionary.targets.scoring import score_classes
-from lesionary.tasks.class_report.wording import METRIC_NAMES, in_sentence
-from lesionary.tasks.study import Findings
+from lesionary.tasks.findings import Findings
+from lesionary.tasks.sections.wording import in_sentence
 
 _MOST_FOLDS_DRAWN = 20
 _NEGLIGIBLE = 0.02
@@ -53,21 +52,12 @@ def _training_figure(number: int, names: list[str], curves: tuple[TrainingCurve,
 
 
 def learning_curve_section(findings: Findings) -> list[Section]:
-    points, metric, target = findings.curve_points, findings.primary_metric, findings.study.truth.target
+    points, metric = findings.curve_points, findings.primary_metric
     if not points:
         return []
+    title = findings.metric_names[metric]
     scores = {
-        name: [
-            score_classes(
-                target,
-                findings.labels,
-                findings.patients,
-                point.validated[name].rounds,
-                seed=findings.seed,
-                with_calibration=False,
-            )
-            for point in points
-        ]
+        name: [findings.score(point.validated[name].rounds, findings.tested, is_brief=True) for point in points]
         for name in points[0].validated
     }
     patients = [point.training_patients for point in points]
@@ -77,7 +67,7 @@ def learning_curve_section(findings: Findings) -> list[Section]:
             value, low, high = np.array([[*asdict(one.estimates[metric]).values()] for one in each]).T
             (line,) = axes.plot(patients, value, marker="o", markersize=4, label=short(name))
             axes.fill_between(patients, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
-        axes.set(xlabel="Training patients", ylabel=METRIC_NAMES[metric], xlim=(0, None))
+        axes.set(xlabel="Training patients", ylabel=title, xlim=(0, None))
         axes.legend(loc="lower right")
 
     half = next((index for index, point in enumerate(points) if point.eighths == 4), None)
@@ -90,7 +80,7 @@ def learning_curve_section(findings: Findings) -> list[Section]:
         outlook = "Probably" if gain.low > 0 else "Hardly" if gain.high < _NEGLIGIBLE else "It is too early to say"
         answer = (
             f"{outlook}. Going from {patients[half]:,.0f} to {patients[-1]:,.0f} training patients changed "
-            f"{in_sentence(metric)} by {with_interval(gain, '+.3f')}. A further doubling usually gains less than the "
+            f"{in_sentence(title)} by {with_interval(gain, '+.3f')}. A further doubling usually gains less than the "
             "last, though more patients always narrow the intervals."
         )
     shown = {"Training patients": [f"{count:,.0f}" for count in patients]}
@@ -103,5 +93,5 @@ def learning_curve_section(findings: Findings) -> list[Section]:
     figure = draw(
         "learning_curve", "The same test patients, with nested parts of the training patients.", plot, (6.4, 3.4)
     )
-    table = Table(pd.DataFrame(shown), f"{METRIC_NAMES[metric]} with 95% intervals.", "learning_curve", data)
+    table = Table(pd.DataFrame(shown), f"{title} with 95% intervals.", "learning_curve", data)
     return [Section("Would more patients help?", [Text(answer), Figures([figure]), table])]

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from lesionary.cohort.survey import Reading
-from lesionary.engine.method import Predictor
 from lesionary.engine.workspace import Workspace
 from lesionary.learners.examples import Inputs
 from lesionary.learners.reasons import Pushes, Reason
@@ -15,10 +14,11 @@ from lesionary.report.why import legend_of, why_picture
 from lesionary.store.cache import Cache
 from lesionary.targets.classes import ClassAnswers
 from lesionary.targets.head import Blend
+from lesionary.tasks.classes.model import ClassPredictor
 
 
 def why_pictures(
-    predictor: Predictor, readings: Sequence[Reading], inputs: Inputs, answers: ClassAnswers, workspace: Workspace
+    predictor: ClassPredictor, readings: Sequence[Reading], inputs: Inputs, answers: ClassAnswers, workspace: Workspace
 ) -> list[tuple[bytes, str]]:
     """A JPEG and its legend for each case."""
     cases = [
@@ -29,7 +29,7 @@ def why_pictures(
     )
 
 
-def _draw(predictor: Predictor, cache: Cache, case: tuple[Reading, Inputs, int]) -> tuple[bytes, str]:
+def _draw(predictor: ClassPredictor, cache: Cache, case: tuple[Reading, Inputs, int]) -> tuple[bytes, str]:
     reading, inputs, predicted = case
     target, link, views = predictor.head.target, predictor.head.link, reading.lesions(cache)
     toward = len(target.classes) - 1 if target.is_cumulative else predicted

@@ -12,14 +12,14 @@ from lesionary.metrics.ranking import roc_curve
 from lesionary.report.blocks import Figure, number
 from lesionary.report.drawing import COLOURS, GREY, INK, draw, short
 from lesionary.targets.classes import DECLINED
-from lesionary.targets.scoring import calibrated_classes
-from lesionary.tasks.study import Findings
+from lesionary.targets.scoring import calibrated_classes, rankings
+from lesionary.tasks.classes.findings import ClassFindings
 
 _MOST_CURVES = len(COLOURS)
 _CASES_PER_BIN = 25
 
 
-def roc_figure(findings: Findings) -> Figure:
+def roc_figure(findings: ClassFindings) -> Figure:
     target, rates = findings.study.truth.target, np.linspace(0, 1, 201)
     curves: list[tuple[str, int, str, str, dict[str, Any]]]  # Method, class, legend, metric, line style.
     if len(target.classes) == 2:
@@ -50,7 +50,7 @@ def roc_figure(findings: Findings) -> Figure:
                 each = [
                     roc_curve(is_positive[cases], scores, rates)
                     for one in findings.validated[name].rounds
-                    for cases, scores in one.rankings(is_positive, index)
+                    for cases, scores in rankings(one, is_positive, index)
                 ]
                 axes.plot([0, *rates], [0, *np.mean(each, axis=0)], label=f"{label} (AUC {number(auc)})", **style)
         axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
@@ -63,7 +63,7 @@ def roc_figure(findings: Findings) -> Figure:
     )
 
 
-def confusion_figure(findings: Findings) -> Figure:
+def confusion_figure(findings: ClassFindings) -> Figure:
     classes, rounds = findings.study.truth.target.classes, findings.validated[findings.main].rounds
     once = np.ones((1, len(findings.labels)))
     counts = np.mean(
@@ -90,14 +90,14 @@ def confusion_figure(findings: Findings) -> Figure:
     return draw("confusion", f"Confusion matrix: lesions and their share of each label{mean}.", plot)
 
 
-def _pooled(findings: Findings, name: str, index: int) -> tuple[np.ndarray, np.ndarray]:
+def _pooled(findings: ClassFindings, name: str, index: int) -> tuple[np.ndarray, np.ndarray]:
     rounds = findings.validated[name].rounds
     return np.tile(findings.labels == index, len(rounds)), np.concatenate(
         [one.answers.probabilities[:, index] for one in rounds]
     )
 
 
-def calibration_figure(findings: Findings) -> Figure:
+def calibration_figure(findings: ClassFindings) -> Figure:
     target = findings.study.truth.target
     bin_count = int(np.clip(len(findings.labels) // _CASES_PER_BIN, 3, 10))
 
@@ -114,7 +114,7 @@ def calibration_figure(findings: Findings) -> Figure:
     return draw("calibration", f"Calibration in {bin_count} equal groups of lesions. The diagonal is ideal.", plot)
 
 
-def decision_figure(findings: Findings, index: int) -> Figure:
+def decision_figure(findings: ClassFindings, index: int) -> Figure:
     name, thresholds = findings.study.truth.target.classes[index], np.linspace(0.01, 0.95, 95)
     is_positive = findings.labels == index
 

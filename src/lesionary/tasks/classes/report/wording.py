@@ -23,11 +23,6 @@ METRIC_NAMES = {
 }
 
 
-def in_sentence(metric: str) -> str:
-    name = METRIC_NAMES[metric]
-    return name if name.split()[0].isupper() else name[0].lower() + name[1:]
-
-
 def compared_metrics(target: ClassTarget) -> list[str]:
     """The primary metric first."""
     if target.is_graded:
@@ -36,7 +31,7 @@ def compared_metrics(target: ClassTarget) -> list[str]:
     return ["auc", "balanced_accuracy", *rates]
 
 
-def rule_text(heads: Sequence[ClassHead]) -> str:
+def rule_text(heads: Sequence[ClassHead], noun: str) -> str:
     """State the thresholds. Each fold has its own, so several heads give their median and range."""
     target = heads[0].target
 
@@ -47,14 +42,14 @@ def rule_text(heads: Sequence[ClassHead]) -> str:
     first, last = target.classes[0], target.classes[-1]
     if isinstance(rule := heads[0].rule, MostRaised):
         if len(set(rule.shares)) == 1:
-            text = "A lesion gets its likeliest class, with no other threshold"
+            text = f"A {noun} gets its likeliest class, with no other threshold"
         else:
-            text = "A lesion gets the class whose probability is the highest multiple of its training share"
+            text = f"A {noun} gets the class whose probability is the highest multiple of its training share"
         return text + (f"; {first} also needs a probability above its bound." if heads[0].miss_bound else ".")
     if len(target.classes) == 2 and not heads[0].miss_bound:
-        return f"A lesion is called '{last}' from a threshold probability of {cut(last)}, and otherwise '{first}'."
+        return f"A {noun} is called '{last}' from a threshold probability of {cut(last)}, and otherwise '{first}'."
     return (
-        f"A lesion is called {last} if its probability of being so passes the threshold {cut(last)}. If not, "
+        f"A {noun} is called {last} if its probability of being so passes the threshold {cut(last)}. If not, "
         f"it is called {first} if its probability of being {first} passes {cut(first)}. The rest are "
         f"{target.classes[1] if target.is_graded else DECLINED}."
     )

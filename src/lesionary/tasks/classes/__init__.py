@@ -1,0 +1,1 @@
+"""The tasks whose answer is a class of a lesion: `classify` and `triage`."""

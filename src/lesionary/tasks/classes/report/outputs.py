@@ -1,0 +1,56 @@
+"""Writes everything that a validation found."""
+
+import numpy as np
+import pandas as pd
+
+from lesionary.engine.workspace import Workspace
+from lesionary.report.accounting import notes_section
+from lesionary.report.blocks import Contents
+from lesionary.report.checklist import checklist_section
+from lesionary.store.run_folder import RunFolder
+from lesionary.tables.writing import csv_text
+from lesionary.tasks.classes.findings import ClassFindings
+from lesionary.tasks.classes.report import explanations, paper, performance
+from lesionary.tasks.classes.report.misses import miss_section
+from lesionary.tasks.classes.report.outlines import outline_section
+from lesionary.tasks.classes.report.references import compare_with_references, reference_blocks
+from lesionary.tasks.classes.report.verdict import verdict_of
+from lesionary.tasks.classes.report.visits import visit_section
+from lesionary.tasks.sections.comparisons import comparison_section
+from lesionary.tasks.sections.learning import learning_curve_section, training_section
+from lesionary.tasks.sections.subgroups import subgroup_section
+
+
+def write_findings(findings: ClassFindings, folder: RunFolder, workspace: Workspace) -> Contents:
+    study, references = findings.study, compare_with_references(findings)
+    findings.write_tables(folder, {f"reference:{one.name}": one.reference for one in references})
+    ids = study.ids.assign(label=np.array(findings.target.classes)[study.truth.labels])
+    folder.write("tables/features.csv", csv_text(pd.concat([ids, explanations.named_features(findings)], axis=1)))
+    folder.write("methods.txt", paper.methods_paragraph(findings) + "\n")
+
+    verdict, subgroups = verdict_of(findings), subgroup_section(findings)
+    tested_cases = [study.cohort.cases[index] for index in findings.tested]
+    sections = [
+        performance.performance_section(findings),
+        *miss_section(findings),
+        comparison_section(
+            findings, reference_blocks(findings, references), "'chance' always answers the commonest class."
+        ),
+        performance.calibration_section(findings),
+        *subgroups,
+        *learning_curve_section(findings),
+        *visit_section(tested_cases, study.truth.target, findings.mean_probabilities, findings.label_names, "label"),
+        *explanations.features_section(findings),
+        *explanations.errors_section(findings, workspace),
+        *outline_section(findings),
+        *training_section(findings),
+        paper.cohort_section(findings),
+        *notes_section(study.cohort),
+        paper.methods_section(findings),
+        checklist_section(
+            is_external=findings.command == "evaluate",
+            has_subgroups=bool(subgroups),
+            has_model=findings.command != "compare",
+        ),
+    ]
+    return Contents(verdict, sections, str(study.readings[0].facts[0].scale))

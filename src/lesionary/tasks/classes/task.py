@@ -1,0 +1,129 @@
+"""`classify` and `triage`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from lesionary.cohort.cases import Cohort
+from lesionary.engine.method import Method
+from lesionary.engine.redrawing import Redrawn, redraw
+from lesionary.engine.workspace import Workspace
+from lesionary.features.base import Featuriser
+from lesionary.learners.examples import Inputs
+from lesionary.report.blocks import Contents
+from lesionary.store.files import safe_file_name
+from lesionary.store.run_folder import RunFolder
+from lesionary.tables.writing import csv_text
+from lesionary.targets.head import HeadPlan
+from lesionary.tasks.classes.feature_recipes import FEATURE_RECIPES
+from lesionary.tasks.classes.findings import ClassFindings
+from lesionary.tasks.classes.intake import take_in
+from lesionary.tasks.classes.model import ClassModel
+from lesionary.tasks.classes.network_recipes import DENSENET_RECIPES, VOTING_RECIPES
+from lesionary.tasks.classes.planning import class_target, protocol_and_methods
+from lesionary.tasks.classes.report.predictions import model_summary, prediction_contents
+from lesionary.tasks.classes.report.reasons import why_pictures
+from lesionary.tasks.lesions import LesionTask, NewLesions, read_for_evaluation, read_for_training
+from lesionary.tasks.options import ScoringOptions, TableOptions
+from lesionary.tasks.plan import Plan
+from lesionary.tasks.request import Request
+from lesionary.tasks.study import Study
+from lesionary.tasks.task import Demo, Prediction
+
+
+class _ClassTask(LesionTask):
+    is_graded: ClassVar[bool]
+    own_options = ("classes", "label_map", "references", "max_miss_rate")
+    findings_type = ClassFindings
+    model_type = ClassModel
+
+    def plan_study(self, request: Request, cohort: Cohort, workspace: Workspace) -> Plan:
+        options = request.options
+        covariates = dict.fromkeys(options.get("covariates", ()))
+        asked, recipes = request.recipes(
+            self.recipes, ["size", "radiomics", *["covariates"] * bool(covariates), "chance"]
+        )
+        intake = take_in(cohort, options, classes=options.get("classes"), covariates=covariates)
+        target = class_target(intake, is_graded=self.is_graded)
+        planner = partial(protocol_and_methods, request, intake, target, recipes, workspace)
+        readings, (protocol, methods) = read_for_training(cohort, planner, workspace)
+        return Plan(request, intake.study(target, readings), protocol, methods, asked, kept_baselines=["size"])
+
+    def plan_evaluation(
+        self, model: ClassModel, cohort: Cohort, options: ScoringOptions, workspace: Workspace
+    ) -> Study:
+        target = model.predictor.head.target
+        intake = take_in(
+            cohort, options, classes=target.classes, covariates=model.covariate_is_numeric, is_ordered=target.is_ordered
+        )
+        return intake.study(target, read_for_evaluation(model, cohort, intake.variables, workspace))
+
+    def plan_prediction(
+        self, model: ClassModel, cohort: Cohort, options: TableOptions, workspace: Workspace
+    ) -> Prediction:
+        new = NewLesions.read(model, cohort, workspace)
+
+        def write(folder: RunFolder) -> Contents:
+            measured = new.measure(model.predictor.featurisers, workspace)
+            answers = model.predictor.predict(measured)
+            columns = {**cohort.ids, **answers.columns(model.predictor.head.target), **new.remarks}
+            folder.write("predictions.csv", csv_text(pd.DataFrame(columns)))
+            why = why_pictures(model.predictor, new.readings, measured, answers, workspace)
+            for case, (jpeg, _) in zip(cohort.cases, why, strict=True):
+                folder.write(f"pictures/{safe_file_name(case.case_id)}.jpg", jpeg)
+            return prediction_contents(model.predictor.head.target, self.describe(model), cohort, why, answers)
+
+        return Prediction(new.readings, write)
+
+    def redraw(
+        self,
+        study: Study,
+        inputs: Inputs,
+        tested: np.ndarray,
+        featurisers: Sequence[Featuriser],
+        seed: int,
+        workspace: Workspace,
+    ) -> Redrawn | None:
+        return redraw(featurisers, study.readings, inputs, tested, seed=seed, workspace=workspace)
+
+    def for_learning_curve(self, plan: Plan) -> list[Method]:
+        """A bound on misses needs more patients than the smaller parts have, and would hide what the scores gain."""
+        return [
+            replace(method, head=replace(method.head, max_miss_rate=None))
+            for method in plan.in_focus
+            if isinstance(method.head, HeadPlan)
+        ]
+
+    def write_findings(self, findings: ClassFindings, folder: RunFolder, workspace: Workspace) -> Contents:
+        from lesionary.tasks.classes.report.outputs import (
+            write_findings,
+        )  # Loads matplotlib, which predict does without.
+
+        return write_findings(findings, folder, workspace)
+
+    def chosen(self, model: ClassModel) -> Mapping[str, object]:
+        return {"weights": model.predictor.head.source_weights, "thresholds": model.predictor.head.thresholds}
+
+    def describe(self, model: ClassModel) -> list[str]:
+        return model_summary(model, model.predictor.head, "lesion")
+
+    def demo(self) -> Demo:
+        from lesionary.phantoms.nodules import write_nodule_demo
+
+        return Demo(
+            partial(write_nodule_demo, is_diagnosed=not self.is_graded), {"settings": {"encoder": "none"}, "repeats": 3}
+        )
+
+
+class Classify(_ClassTask):
+    name, title, is_graded = "classify", "Lesion classification", False
+    recipes = FEATURE_RECIPES | VOTING_RECIPES
+
+
+class Triage(_ClassTask):
+    name, title, is_graded = "triage", "Lesion triage", True
+    recipes = FEATURE_RECIPES | DENSENET_RECIPES

@@ -1,0 +1,46 @@
+"""The keyword arguments that the verbs share. Each is the command-line option of the same name."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, TypedDict
+
+
+class RunOptions(TypedDict, total=False):
+    workers: int | None
+    cache: Path | str | None
+    quiet: bool
+    device: Literal["auto", "cpu", "cuda"]
+
+
+class TableOptions(RunOptions, total=False):
+    columns: Mapping[str, str]  # Standard name → the table's own.
+    sheet: str | None
+
+
+class LabelOptions(TableOptions, total=False):
+    label_map: Mapping[str, str]
+
+
+class ScoringOptions(LabelOptions, total=False):
+    subgroups: Sequence[str]
+    references: Sequence[str]
+    seed: int
+
+
+class CommonStudyOptions(TableOptions, total=False):
+    subgroups: Sequence[str]
+    seed: int
+    covariates: Sequence[str]
+    skip_bad: bool
+    folds: int | Literal["loo", "site"] | None
+    repeats: int | None
+    settings: Mapping[str, object]
+    recipe: Path | str | None
+    learning_curve: bool
+
+
+class StudyOptions(CommonStudyOptions, ScoringOptions, total=False):
+    """A task takes the common options, and of the others those that it names."""
+
+    classes: Sequence[str] | None
+    max_miss_rate: float | None

@@ -1,0 +1,1 @@
+"""Report sections that any task can show."""

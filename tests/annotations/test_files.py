@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lesionary.annotations import reading
@@ -375,7 +375,6 @@ ANY_JSON = st.recursive(
 RINGS = st.lists(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), max_size=7), max_size=3)
 
 
-@settings(deadline=None, derandomize=True, database=None)
 @given(coordinates=RINGS | st.lists(RINGS, max_size=3) | ANY_JSON, is_multiple=st.booleans(), classification=ANY_JSON)
 def test_any_feature_gives_valid_areas_or_a_message(tmp_path_factory, coordinates, is_multiple, classification):
     path = tmp_path_factory.getbasetemp() / "any.geojson"

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar
 
 import psutil
@@ -64,11 +64,13 @@ class Executor:
         label: str = "",
         batch_size: int = 1,
         if_worker_dies: Callable[[Item], Result] | None = None,
+        in_threads: bool = False,
     ) -> list[Result]:
         """Apply `function` to each item and return the results in order.
 
         `batch_size` items travel together, which pays when each takes milliseconds. An item that kills its worker
-        gets the result `if_worker_dies(item)`, and the others finish.
+        gets the result `if_worker_dies(item)`, and the others finish. `in_threads` spares the start of processes, for
+        work that releases the GIL.
         """
         indices = range(len(items))
         batches = deque(indices[start : start + batch_size] for start in indices[::batch_size])
@@ -83,6 +85,11 @@ class Executor:
                 with threadpool_limits(1):
                     for index in indices:
                         keep(range(index, index + 1), [function(items[index])])
+                batches.clear()
+            elif in_threads:
+                with threadpool_limits(1), ThreadPoolExecutor(self.workers) as threads:
+                    for index, result in enumerate(threads.map(function, items)):  # An error cancels the rest.
+                        keep(range(index, index + 1), [result])
                 batches.clear()
             while batches:
                 for suspect in self._run_until_a_worker_dies(function, items, batches, keep):

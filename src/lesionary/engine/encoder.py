@@ -1,10 +1,10 @@
 """Gets a pretrained encoder into the cache as ONNX, converting it only once."""
 
-import hashlib
 from pathlib import Path
 
 from lesionary.engine.workspace import Workspace
 from lesionary.features.embedding import Embedding
+from lesionary.inference.onnx_network import share_network
 from lesionary.inference.weights import Backbone, Weights, find_weights
 from lesionary.store.records import digest_of
 
@@ -27,9 +27,7 @@ def prepare_encoder(name: str, local_weights: Path | None, slices: int, workspac
     sha256 = (cache.read(key) or b"").decode()
     if not sha256 or cache.read(sha256) is None:
         workspace.progress.say(f"Converting the encoder {name} for this CPU, once (about 10 s).")
-        content = workspace.executor.run_apart(_export, backbone.weights)
-        sha256 = hashlib.sha256(content).hexdigest()
-        cache.write(sha256, content)
+        sha256 = share_network(workspace.executor.run_apart(_export, backbone.weights), cache)
         cache.write(key, sha256.encode())
     return Embedding(encoder=name, network_sha256=sha256, slices=slices)
 

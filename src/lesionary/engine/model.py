@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from lesionary.engine.method import Predictor
 from lesionary.errors import LesionaryError
-from lesionary.features.embedding import cached_encoder
+from lesionary.inference.onnx_network import share_network, shared_content
 from lesionary.store.cache import Cache
 from lesionary.store.files import atomic_folder, write_atomically
 from lesionary.store.records import Record, digest_of
@@ -95,7 +95,7 @@ class Model(Record):
             write_atomically(partial / _DESCRIPTION, json.dumps(summary | fields, indent=1))
             write_atomically(partial / _WEIGHTS, weights)
             for sha256 in self.network_hashes:
-                write_atomically(partial / _network_file(sha256), cached_encoder(cache, sha256))
+                write_atomically(partial / _network_file(sha256), shared_content(cache, sha256))
         return [_DESCRIPTION, _WEIGHTS, *map(_network_file, self.network_hashes)]
 
     @classmethod
@@ -105,10 +105,9 @@ class Model(Record):
         with _explaining_damage(folder):
             arrays = safetensors.numpy.load(_verified(folder / _WEIGHTS, fields["weights_sha256"]))
             model = cls.join({name: fields[name] for name in cls.model_fields if name in fields}, arrays)
-            networks = {sha256: _verified(folder / _network_file(sha256), sha256) for sha256 in model.network_hashes}
-        for sha256, network in networks.items():
-            if cache.read(sha256) is None:
-                cache.write(sha256, network)
+            networks = [_verified(folder / _network_file(sha256), sha256) for sha256 in model.network_hashes]
+        for network in networks:
+            share_network(network, cache)
         return model
 
 

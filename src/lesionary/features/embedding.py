@@ -1,16 +1,14 @@
 """What a frozen pretrained encoder sees in slices through the lesion."""
 
-from functools import lru_cache
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from lesionary.errors import LesionaryError
 from lesionary.features.base import Features, Featuriser
 from lesionary.images.intensity import WINDOW, to_unit_range
 from lesionary.images.lesion import Lesion
-from lesionary.inference.onnx_network import OnnxNetwork
+from lesionary.inference.onnx_network import shared_network
 from lesionary.sampling.crops import cut_crop
 from lesionary.sampling.slices import slices_by_volume
 from lesionary.store.cache import Cache
@@ -31,7 +29,7 @@ class Embedding(Featuriser):
         return [self.network_sha256]
 
     def measure(self, views: list[Lesion], cache: Cache) -> Features:
-        network = _load(cache, self.network_sha256)
+        network = shared_network(cache, self.network_sha256)
         embeddings = []
         for view in views:
             slices, repeats = np.unique(slices_by_volume(view, self.slices), return_counts=True)
@@ -49,15 +47,3 @@ def _picture(lesion: Lesion, index: int, side_px: int) -> np.ndarray:
     )
     wide = to_unit_range(values, WINDOW[lesion.modality])
     return np.stack([wide, to_unit_range(values, _DENSE_WINDOW_HU) if lesion.modality == "CT" else wide, wide * mask])
-
-
-def cached_encoder(cache: Cache, sha256: str) -> bytes:
-    content = cache.read(sha256)
-    if content is None:
-        raise LesionaryError("The encoder left the cache during the run. Run the command again.")
-    return content
-
-
-@lru_cache(maxsize=1)
-def _load(cache: Cache, sha256: str) -> OnnxNetwork:
-    return OnnxNetwork(cached_encoder(cache, sha256))

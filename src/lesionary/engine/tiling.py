@@ -75,7 +75,7 @@ def map_tiles(
                 blocks,
                 label=label,
                 if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
-                # Decoders and networks release the GIL. Processes start slowly, but let the other slides outlive a crash.
+                # Decoders and networks release the GIL. Processes start slowly, but a crash spares other slides.
                 in_threads=len(group) == 1,
             )
         finally:

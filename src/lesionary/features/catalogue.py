@@ -7,7 +7,9 @@ from pydantic import Field
 from lesionary.features.embedding import Embedding
 from lesionary.features.radiomics import LogSize, Radiomics
 from lesionary.features.samples import Cube, SliceStack, VoxelPatches
+from lesionary.features.tiles import ColourTexture, TilePixels
 
 AnyFeaturiser = Annotated[
-    LogSize | Radiomics | Embedding | SliceStack | VoxelPatches | Cube, Field(discriminator="kind")
+    LogSize | Radiomics | Embedding | SliceStack | VoxelPatches | Cube | TilePixels | ColourTexture,
+    Field(discriminator="kind"),
 ]

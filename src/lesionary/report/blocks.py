@@ -65,7 +65,18 @@ class Gallery:
     is_wide: bool = False
 
 
-Block = Text | Bullets | Cards | Table | Figures | Gallery
+@dataclass(frozen=True)
+class Overlay:
+    """A map that the reader fades over a slide's picture. Both span the same area."""
+
+    jpeg: bytes
+    map_png: bytes
+    title: str
+    lines: Sequence[str] = ()
+    legend: Sequence[tuple[str, str]] = ()  # Each a name and its colour, '#rrggbb'.
+
+
+Block = Text | Bullets | Cards | Table | Figures | Gallery | Overlay
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def lab_statistics(sums: np.ndarray) -> np.ndarray:
 
 
 def reinhard_normalised(rgb: np.ndarray, own: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """x′ = (x − μ)·σ_ref/σ + μ_ref in Lab (Reinhard et al. 2001), given the slide's and the reference's statistics."""
+    """x' = (x − μ)·σ_ref/σ + μ_ref in Lab (Reinhard et al. 2001), given the slide's and the reference's statistics."""
     if np.isnan(own).any() or np.isnan(reference).any():
         return rgb
     in_a_column = Image.fromarray(rgb.reshape(-1, *rgb.shape[-2:]))

@@ -28,6 +28,7 @@ class Validated(Generic[HeadT, AnswersT]):
     heads: list[HeadT]
     insights: list[Insight]
     redrawn: AnswersT | None = None  # By the model that tested each copy's case in the first repeat.
+    scorers: Sequence[AnyScorer | None] = ()  # The first learner's, for each split, if it `is_inspected`.
 
 
 @dataclass(frozen=True)
@@ -84,16 +85,18 @@ def validate_and_fit(
 
     validated = {}
     for method in methods if splits else ():
-        heads, insights, tested, redrawn_answers = [], [], [], []
+        heads, scorers, insights, tested, redrawn_answers = [], [], [], [], []
         for index, split in enumerate(splits):
             head, each = decide(method, index)
             answers = head.answer([one.on_test for one in each])
             heads.append(head)
+            scorers.append(each[0].scorer)
             insights += [one.insight for one in each]
             tested.append(answers.take(np.arange(len(split.test))))
             redrawn_answers.append(answers.take(len(split.test) + np.arange(len(copies[index]))))
         of_copies = answers.joined(redrawn_answers).take(np.argsort(np.concatenate(copies)))
-        validated[method.name] = Validated(_rounds(splits, tested, examples.patients), heads, insights, of_copies)
+        rounds = _rounds(splits, tested, examples.patients)
+        validated[method.name] = Validated(rounds, heads, insights, of_copies, scorers)
 
     predictors = {}
     for method in to_keep:
@@ -109,6 +112,7 @@ def apply_saved(predictor: Predictor, inputs: Inputs, redrawn: Redrawn | None = 
         [predictor.head],
         [scorer.insight for scorer in predictor.scorers],
         predictor.predict(redrawn.inputs) if redrawn else None,
+        predictor.scorers[:1],
     )
 
 
@@ -158,9 +162,10 @@ def _learn(job: _Job) -> _Learnt:
 
     train = job.examples.take(job.train)
     held_out = cross_fit(inner_scores, train, seed=job.context.seed) if job.cross_fits else np.empty(0)
-    if job.test is None:
+    if job.test is None or job.learner.is_inspected:
         scorer = fit(job.learner, train, job.context)
-        return _Learnt(held_out, np.empty(0), scorer.insight, scorer)
+        on_test = np.empty(0) if job.test is None else scorer.score(job.examples.inputs.take(job.test))
+        return _Learnt(held_out, on_test, scorer.insight, scorer)
     scored = fit_and_score(job.learner, train, job.examples.inputs.take(job.test), job.context)
     return _Learnt(held_out, scored.scores, scored.insight)
 

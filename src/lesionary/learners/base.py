@@ -63,6 +63,7 @@ class Scorer(Reader):
 
 class Learner(Reader):
     uses_gpu: ClassVar[bool] = False
+    is_inspected: ClassVar[bool] = False  # The report looks into each fold's scorer, so the engine hands them back.
 
     def fit(self, examples: Examples, context: FitContext) -> Scorer:
         raise NotImplementedError

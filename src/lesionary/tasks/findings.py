@@ -87,6 +87,10 @@ class Findings:
         one_table = "All patients come from one table. Expect lower figures at another hospital."
         return [winner] * (len(self.descriptions) > 1) + [one_table] * (self.command != "evaluate")
 
+    def by_case(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of the study's rows, as the output files list it."""
+        return table
+
     def write_tables(self, folder: RunFolder, more_scores: Mapping[str, Scores] | None = None) -> None:
         """metrics.json, predictions.csv and splits.csv."""
         scores, ids, folds = {**self.scores, **(more_scores or {})}, self.study.ids, self.fold_of_row
@@ -98,7 +102,7 @@ class Findings:
                 columns |= {"repeat": repeat + 1, "fold": folds[repeat][self.tested]} if folds else {}
                 columns |= {"method": name} if self.command == "compare" else {}
                 parts.append(pd.concat([ids.iloc[self.tested], pd.DataFrame(columns, self.tested)], axis=1))
-        folder.write("predictions.csv", csv_text(pd.concat(parts)))
+        folder.write("predictions.csv", csv_text(self.by_case(pd.concat(parts))))
         if folds:
             splits = [ids.assign(repeat=repeat, fold=names) for repeat, names in enumerate(folds, 1)]
-            folder.write("splits.csv", csv_text(pd.concat(splits).drop_duplicates()))
+            folder.write("splits.csv", csv_text(self.by_case(pd.concat(splits)).drop_duplicates()))

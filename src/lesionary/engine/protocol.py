@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -32,6 +32,8 @@ class Split:
     fold: str
     train: np.ndarray
     test: np.ndarray
+    # Rows of further patients, on which the head is fitted in place of cross-fitted training rows.
+    validation: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,11 @@ class Protocol:
 
     def final_training(self, case_count: int) -> np.ndarray:
         return np.flatnonzero(self.fold_of_case[0] != "test") if self.has_test_set else np.arange(case_count)
+
+    @property
+    def final_validation(self) -> np.ndarray:
+        """Those of the final training rows that are spared for the head."""
+        return np.empty(0, int)
 
 
 def plan_protocol(

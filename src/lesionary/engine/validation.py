@@ -32,11 +32,19 @@ class Validated(Generic[HeadT, AnswersT]):
 
 
 @dataclass(frozen=True)
+class _Part:
+    methods: Sequence[Method]
+    repeat: int
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray | None  # None asks for the fitted scorer itself.
+
+
+@dataclass(frozen=True)
 class _Job:
     learner: Learner
     examples: Examples  # Rows are picked in the worker, so that waiting jobs share one table.
-    train: np.ndarray
-    test: np.ndarray | None  # None asks for the fitted scorer itself.
+    part: _Part
     context: FitContext
     cross_fits: bool
 
@@ -56,12 +64,16 @@ def validate_and_fit(
     *,
     to_keep: Sequence[Method] = (),
     final_training: np.ndarray | None = None,
+    final_validation: np.ndarray | None = None,
     redrawn: Redrawn | None = None,
     seed: int,
     workspace: Workspace,
     label: str = "Fitting models",
 ) -> tuple[dict[str, Validated], dict[str, Predictor]]:
-    """Validate `methods` on the same splits, and fit those `to_keep` on the cases `final_training`."""
+    """Validate `methods` on the same splits, and fit those `to_keep` on the cases `final_training`.
+
+    Where splits spare validation rows, the final head is fitted on all of those, or else on `final_validation`.
+    """
     case_count = len(examples.patients)
     copied = redrawn.cases if redrawn else np.empty(0, int)
     copies = [np.flatnonzero(np.isin(copied, split.test) & (split.repeat == 1)) for split in splits]
@@ -71,17 +83,24 @@ def validate_and_fit(
             examples.inputs.followed_by(redrawn.inputs), examples.truth.take(rows), examples.patients[rows]
         )
     # The final fit is one more part, with nothing to test.
-    parts: list[tuple[Sequence[Method], int, np.ndarray, np.ndarray | None]] = [
-        (methods, split.repeat, split.train, np.append(split.test, case_count + its_copies))
+    parts = [
+        _Part(methods, split.repeat, split.train, split.validation, np.append(split.test, case_count + its_copies))
         for split, its_copies in zip(splits, copies, strict=True)
     ]
-    parts.append((to_keep, 1, np.arange(case_count) if final_training is None else final_training, None))
+    final = np.arange(case_count) if final_training is None else final_training
+    spared = np.empty(0, int) if final_validation is None else final_validation
+    parts.append(_Part(to_keep, 1, final[~np.isin(final, spared)], spared, None))
     learnt = _learn_all(parts, examples, seed, workspace, label)
 
     def decide(method: Method, index: int) -> tuple[Head, list[_Learnt]]:
-        each, train = [learnt[learner.key, index] for learner in method.learners], parts[index][2]
-        truth, patients = examples.truth.take(train), examples.patients[train]
-        return method.head.fit([one.held_out for one in each], truth, patients, each[0].insight.thresholds), each
+        each = [learnt[learner.key, index] for learner in method.learners]
+        rows, held_out = parts[index].train, [one.held_out for one in each]
+        is_pooled = index == len(splits) and not spared.size
+        if sources := [at for at in (range(index) if is_pooled else [index]) if parts[at].validation.size]:
+            rows = np.concatenate([parts[at].validation for at in sources])
+            held_out = [np.concatenate([learnt[one.key, at].held_out for at in sources]) for one in method.learners]
+        truth, patients = examples.truth.take(rows), examples.patients[rows]
+        return method.head.fit(held_out, truth, patients, each[0].insight.thresholds), each
 
     validated = {}
     for method in methods if splits else ():
@@ -135,22 +154,23 @@ def _cross_fitted(methods: Sequence[Method]) -> set[str]:
 
 
 def _learn_all(
-    parts: Sequence[tuple[Sequence[Method], int, np.ndarray, np.ndarray | None]],
+    parts: Sequence[_Part],
     examples: Examples,
     seed: int,
     workspace: Workspace,
     label: str,
 ) -> dict[tuple[str, int], _Learnt]:
-    """Each part is (methods, repeat, training rows, rows to score). Results are by learner and part."""
+    """Results are by learner and part."""
     jobs: dict[tuple[str, int], _Job] = {}
-    for index, (methods, repeat, train, test) in enumerate(parts):
-        fit_seed, cross_fitted = int(np.random.default_rng([seed, repeat]).integers(2**31)), _cross_fitted(methods)
-        for learner in (learner for method in methods for learner in method.learners):
+    for index, part in enumerate(parts):
+        fit_seed = int(np.random.default_rng([seed, part.repeat]).integers(2**31))
+        cross_fitted = _cross_fitted(part.methods)
+        for learner in (learner for method in part.methods for learner in method.learners):
             context = FitContext(fit_seed, workspace.cache, workspace.device if learner.uses_gpu else "cpu")
             needed = Examples(
                 examples.inputs.only(learner.featurisers, learner.covariates), examples.truth, examples.patients
             )
-            jobs[learner.key, index] = _Job(learner, needed, train, test, context, learner.key in cross_fitted)
+            jobs[learner.key, index] = _Job(learner, needed, part, context, learner.key in cross_fitted)
     # Longest first, so that no worker is left alone with a long job at the end; one learner's jobs stay together.
     order = sorted(jobs, key=lambda key: (-jobs[key].learner.seconds_to_fit(len(examples.patients)), key))
     return dict(zip(order, workspace.executor.map(_learn, [jobs[key] for key in order], label=label), strict=True))
@@ -160,13 +180,14 @@ def _learn(job: _Job) -> _Learnt:
     def inner_scores(inner: Examples, inputs: Inputs) -> np.ndarray:
         return fit_and_score(job.learner, inner, inputs, job.context).scores
 
-    train = job.examples.take(job.train)
+    train, validation, test = job.examples.take(job.part.train), job.part.validation, job.part.test
     held_out = cross_fit(inner_scores, train, seed=job.context.seed) if job.cross_fits else np.empty(0)
-    if job.test is None or job.learner.is_inspected:
+    if test is None or validation.size or job.learner.is_inspected:
         scorer = fit(job.learner, train, job.context)
-        on_test = np.empty(0) if job.test is None else scorer.score(job.examples.inputs.take(job.test))
+        held_out = scorer.score(job.examples.inputs.take(validation)) if validation.size else held_out
+        on_test = np.empty(0) if test is None else scorer.score(job.examples.inputs.take(test))
         return _Learnt(held_out, on_test, scorer.insight, scorer)
-    scored = fit_and_score(job.learner, train, job.examples.inputs.take(job.test), job.context)
+    scored = fit_and_score(job.learner, train, job.examples.inputs.take(test), job.context)
     return _Learnt(held_out, scored.scores, scored.insight)
 
 

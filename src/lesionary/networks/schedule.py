@@ -11,7 +11,7 @@ from lesionary.store.records import Record
 class Schedule(Record):
     epochs: int = Field(ge=1)
     most_steps: int | None = Field(None, ge=1)  # A budget: epochs get shorter until they fit it.
-    batch_size: int = Field(ge=2)
+    batch_size: int = Field(ge=1)
     learning_rate: float = Field(gt=0)
     anneals: bool  # Warm up, then follow a cosine to zero, which gets the most from a small budget.
     weight_decay: float = 1e-4

@@ -13,11 +13,11 @@ _GLASS_FROM = 220  # In all three channels.
 _TABLE_SIDE = 25
 
 
-def restained(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def restained(rgb: np.ndarray, rng: np.random.Generator, hue_spread: float = 0.04) -> np.ndarray:
     """As another laboratory might have made them: other amounts and hues of each stain, and another lamp."""
     count = len(rgb)
     amounts = np.exp(rng.normal(0, 0.2, (count, 1, 1)) + rng.normal(0, 0.15, (count, 3, 1)))
-    mixing = np.linalg.inv(_STAINS) @ (amounts * (_STAINS + rng.normal(0, 0.04, (count, 3, 3))))
+    mixing = np.linalg.inv(_STAINS) @ (amounts * (_STAINS + rng.normal(0, hue_spread, (count, 3, 3))))
     densities = _DENSITY_OF_LEVEL[rgb].reshape(count, -1, 3) @ mixing.astype(np.float32)
     densities += rng.normal(0, 0.03, (count, 1, 3)).astype(np.float32)
     return _as_levels(256 * np.exp(-densities) - 1).reshape(rgb.shape)

@@ -65,7 +65,7 @@ def digest_of(*parts: object) -> str:
 
 
 def array_digest(array: np.ndarray) -> str:
-    """Also of an array of objects, each of which is an array or a record: rows of unequal size."""
+    """Also of an array of objects, each of which is an array or has a key: rows of unequal size."""
     if array.dtype == object:
-        return digest_of([row.key if isinstance(row, Record) else array_digest(row) for row in array])
+        return digest_of([array_digest(row) if isinstance(row, np.ndarray) else row.key for row in array])
     return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"

@@ -6,7 +6,7 @@ from lesionary.engine.featurise import distinct
 from lesionary.engine.learning_curve import learning_curve
 from lesionary.engine.method import Predictor
 from lesionary.engine.model import Model, Seen
-from lesionary.engine.validation import apply_saved, validate_and_fit
+from lesionary.engine.validation import validate_and_fit
 from lesionary.engine.workspace import Workspace
 from lesionary.learners.design import learnable_categories
 from lesionary.learners.examples import Examples, Inputs
@@ -30,6 +30,7 @@ def run_study(task: Task, plan: Plan, folder: RunFolder, workspace: Workspace) -
         protocol.splits,
         to_keep=plan.to_keep,
         final_training=plan.final_training,
+        final_validation=protocol.final_validation,
         redrawn=redrawn,
         seed=seed,
         workspace=workspace,
@@ -80,7 +81,7 @@ def run_evaluation(
         protocol="applying the saved model to new patients",
         fold_of_row=[],
         tested=everyone,
-        validated={name: apply_saved(one, inputs, redrawn) for name, one in predictors.items()},
+        validated={name: task.apply_saved(one, inputs, redrawn, workspace) for name, one in predictors.items()},
         descriptions={model.method: model.description},
         seed=seed,
         redrawn=redrawn,

@@ -13,6 +13,7 @@ from lesionary.cohort.readings import AnyReading
 from lesionary.engine.method import Method, Predictor
 from lesionary.engine.model import Model
 from lesionary.engine.redrawing import Redrawn
+from lesionary.engine.validation import Validated, apply_saved
 from lesionary.engine.workspace import Workspace
 from lesionary.features.base import Featuriser
 from lesionary.learners.examples import Inputs
@@ -83,6 +84,10 @@ class Task:
     ) -> Redrawn | None:
         """Altered copies of tested rows, which their fold's model is to predict too."""
         return None
+
+    def apply_saved(self, predictor: Any, inputs: Inputs, redrawn: Redrawn | None, workspace: Workspace) -> Validated:
+        """For `evaluate`. A task whose scorers are slow spreads them over the workers here."""
+        return apply_saved(predictor, inputs, redrawn)
 
     def for_learning_curve(self, plan: Plan) -> list[Method]:
         return plan.in_focus

@@ -1,7 +1,9 @@
 """Errors that a user can mend. The command line prints them without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 
 class LesionaryError(Exception):
@@ -39,6 +41,20 @@ class CohortError(LesionaryError):
     def __str__(self) -> str:
         heading = f"{self.table_name} has {counted(len(self.problems), 'problem')}:"
         return "\n".join([heading, *(f"  {problem}" for problem in self.problems), self.advice]).rstrip()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a decoder raises on `path` into the failure of one case, naming the file."""
+    try:
+        yield
+    except CaseError as error:
+        raise CaseError(f"{path.name}: {error}") from None
+    except Exception as error:  # Decoders share no base class, and damaged files reach their odd corners.
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
+        raise CaseError(
+            f"{path.name} cannot be read ({cause}). It may be cut short or damaged; export it again."
+        ) from None
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,9 +1,10 @@
 """Checks that need all of a cohort's images: copies, and scales that do not go together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from lesionary.cohort.cases import Case, Cohort
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.cohort.survey import Reading
 from lesionary.errors import Problem, counted, listed
 from lesionary.images.lesion import Scale
@@ -22,7 +23,7 @@ def describe_layout(layout: Layout) -> str:
 
 def check_images(cohort: Cohort, readings: Mapping[int, Reading], *, is_for_training: bool) -> None:
     """Add what the images show to the cohort's notes and problems."""
-    _check_copies(cohort, readings)
+    check_copies(cohort, readings, "lesion")
     _check_one_layout(cohort, readings, is_for_training)
     cohort.notes += reading_notes(cohort, readings)
     views = (facts for case in cohort.cases for facts in readings[case.row].facts)
@@ -34,7 +35,7 @@ def check_images(cohort: Cohort, readings: Mapping[int, Reading], *, is_for_trai
         cohort.problems.append(Problem(message))
 
 
-def _check_copies(cohort: Cohort, readings: Mapping[int, Reading]) -> None:
+def check_copies(cohort: Cohort, readings: Mapping[int, Reading | SlideReading], noun: str) -> None:
     """The same pixels under two patients would sit on both sides of a split."""
     first_with_mark: dict[str, Case] = {}
     first_with_lesion: dict[str, Case] = {}
@@ -50,12 +51,12 @@ def _check_copies(cohort: Cohort, readings: Mapping[int, Reading]) -> None:
             )
             cohort.problems.append(Problem(message, case.row))
         elif fold(twin.cells.get("label", "")) != fold(case.cells.get("label", "")):
-            message = f"the same lesion has another label in row {twin.row}. Keep one row; readers go in 'ratings'."
+            message = f"the same {noun} has another label in row {twin.row}. Keep one row; readers go in 'ratings'."
             cohort.problems.append(Problem(message, case.row))
         elif twin is not case:
             twins.append(case.row)
     if twins:
-        cohort.notes.append(f"The same lesion stands under another case_id in row {listed(twins)}; each row counts.")
+        cohort.notes.append(f"The same {noun} stands under another case_id in row {listed(twins)}; each row counts.")
 
 
 def _check_one_layout(cohort: Cohort, readings: Mapping[int, Reading], is_for_training: bool) -> None:
@@ -84,8 +85,12 @@ def _check_one_layout(cohort: Cohort, readings: Mapping[int, Reading], is_for_tr
 
 
 def reading_notes(cohort: Cohort, readings: Mapping[int, Reading]) -> list[str]:
+    return counted_notes(note for case in cohort.cases for note in notes_of(readings[case.row]))
+
+
+def counted_notes(notes: Iterable[str]) -> list[str]:
     """The cases' notes, each once with the number of cases that it concerns."""
-    counts = Counter(note for case in cohort.cases for note in notes_of(readings[case.row]))
+    counts = Counter(notes)
     return [
         f"{counted(count, 'case')}: {note}"
         for note, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))

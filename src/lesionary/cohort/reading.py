@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from lesionary.cohort.cases import Case, Cohort, LeftOut, Reason
+from lesionary.cohort.slide_sources import SLIDE_COLUMNS, holds_slides
 from lesionary.cohort.sources import POINT_COLUMNS, SOURCE_COLUMNS, SourceReader
 from lesionary.errors import CohortError, LesionaryError, Problem, counted, listed
 from lesionary.tables.cells import looks_numeric, name_key
 from lesionary.tables.reading import Row, TableSource, read_table
 
 STANDARD_COLUMNS = (
-    *("case_id", "patient_id", *SOURCE_COLUMNS, "label", "ratings", "time", "event"),
+    *("case_id", "patient_id", *SOURCE_COLUMNS, *SLIDE_COLUMNS, "label", "ratings", "time", "event"),
     *("split", "site", "stain", "visit"),
 )
 _OPTIONAL = ("split", "site", "stain", "visit")  # Wholly blank, they count as absent.
@@ -48,16 +49,18 @@ def read_cohort(
     _check_ids(cohort, rows)
     _check_outcomes_agree(cohort, rows)
     reader = SourceReader(table, [row.cells for row in rows])
-    has_markers = any(name in cohort.roles for name in ("mask", "box", *POINT_COLUMNS))
     faulty = []
     for row in rows:
         source_of_row, faults = reader.read(row.cells)
-        if has_markers and source_of_row.marker == "whole image" and not faults:
-            faults.append("the lesion is not marked. Enter a mask, a box or a point.")
         cohort.cases.append(Case(row.number, row.cells["case_id"], row.cells["patient_id"], source_of_row, row.cells))
         if faults:
             faulty.append((cohort.cases[-1], " Also, ".join(faults)))
     cohort.leave_out(faulty, Reason.FAILED)
+    has_markers = any(name in cohort.roles for name in ("mask", "box", *POINT_COLUMNS))
+    unmarked = [case for case in cohort.cases if has_markers and case.source.marker == "whole image"]
+    if unmarked and not holds_slides(cohort):  # On a slide, a blank 'mask' leaves the tissue to be found.
+        advice = "the lesion is not marked. Enter a mask, a box or a point."
+        cohort.leave_out([(case, advice) for case in unmarked], Reason.FAILED)
     return cohort
 
 

@@ -3,13 +3,14 @@
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
 from lesionary.errors import CaseError
 from lesionary.images.intensity import Modality
 from lesionary.images.loading import LesionSource
-from lesionary.tables.cells import fold, is_missing, split_list
+from lesionary.tables.cells import NumberColumn, fold, is_missing, split_list
 from lesionary.tables.reading import Table
 
 POINT_COLUMNS = ("x_mm", "y_mm", "z_mm")
@@ -21,43 +22,76 @@ _MODALITIES |= dict.fromkeys(["ct", "cect", "ncct", "ldct", "hrct", "cta"], "CT"
 _OTHER_MODALITIES = {"pt", "pet", "us", "ultrasound", "cr", "dx", "xr", "x-ray", "mg", "nm", "spect", "oct"}
 
 
-class SourceReader:
-    def __init__(self, table: Table, rows: Collection[dict[str, str]]) -> None:
+@dataclass(frozen=True)
+class RowCells:
+    """Reads one row's cells, and gathers what is wrong with them in `faults`."""
+
+    cells: dict[str, str]
+    folder: Path
+    number_columns: Mapping[str, NumberColumn]
+    faults: list[str] = field(default_factory=list)
+
+    def text(self, column: str) -> str:
+        return "" if is_missing(self.cells.get(column, "")) else self.cells[column]
+
+    def numbers(
+        self, column: str, counts: Collection[int] = (1,), form: str = "one number"
+    ) -> tuple[float, ...] | None:
+        texts = _number_texts(self.text(column), column)
+        try:
+            if texts and len(texts) not in counts:
+                raise ValueError(f"'{self.text(column)}' is not {form}")
+            return tuple(map(self.number_columns[column].read, texts)) or None
+        except ValueError as error:
+            self.faults.append(f"in '{column}', {error}.")
+            return None
+
+    def number(self, column: str) -> float | None:
+        return (self.numbers(column) or [None])[0]
+
+    def paths(self, what: str, texts: Iterable[str]) -> tuple[Path, ...]:
+        found = []
+        for written in texts:
+            try:
+                found.append(self._resolve(written))
+            except CaseError as error:
+                self.faults.append(f"the {what} {error}")
+        return tuple(found)
+
+    def _resolve(self, written: str) -> Path:
+        written = written.strip('"')  # Windows' "Copy as path" adds them.
+        portable = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (Path's raises on an unknown user)
+        # macOS stores accents as two code points where keyboards type one.
+        for spelling in (portable, unicodedata.normalize("NFD", portable)):
+            if os.path.exists(self.folder / spelling):  # noqa: PTH110 (Path's raises on an overlong name)
+                return self.folder / spelling
+        if PureWindowsPath(written).drive and os.name != "nt":
+            raise CaseError(f"'{written}' is on a Windows drive. Write its path relative to the table.")
+        raise CaseError(f"'{written}' does not exist. Paths start from the table's folder, {self.folder}.")
+
+
+class CellReader:
+    """All of a column's cells settle how its numbers are written."""
+
+    def __init__(self, table: Table, rows: Collection[dict[str, str]], number_columns: Iterable[str]) -> None:
         self._folder = table.folder
         self._numbers = {
             column: table.numbers(text for cells in rows for text in _number_texts(cells.get(column, ""), column))
-            for column in _NUMBER_COLUMNS
+            for column in number_columns
         }
+
+    def row(self, cells: dict[str, str]) -> RowCells:
+        return RowCells(cells, self._folder, self._numbers)
+
+
+class SourceReader(CellReader):
+    def __init__(self, table: Table, rows: Collection[dict[str, str]]) -> None:
+        super().__init__(table, rows, _NUMBER_COLUMNS)
 
     def read(self, cells: dict[str, str]) -> tuple[LesionSource, list[str]]:
         """Return the source with everything that is wrong with it."""
-        faults: list[str] = []
-
-        def text(column: str) -> str:
-            return "" if is_missing(cells.get(column, "")) else cells[column]
-
-        def numbers(column: str, counts: Collection[int] = (1,), form: str = "one number") -> tuple[float, ...] | None:
-            texts = _number_texts(text(column), column)
-            try:
-                if texts and len(texts) not in counts:
-                    raise ValueError(f"'{text(column)}' is not {form}")
-                return tuple(map(self._numbers[column].read, texts)) or None
-            except ValueError as error:
-                faults.append(f"in '{column}', {error}.")
-                return None
-
-        def number(column: str) -> float | None:
-            return (numbers(column) or [None])[0]
-
-        def paths(column: str, texts: Iterable[str]) -> tuple[Path, ...]:
-            found = []
-            for written in texts:
-                try:
-                    found.append(self._resolve(written))
-                except CaseError as error:
-                    faults.append(f"the {column} {error}")
-            return tuple(found)
-
+        row = self.row(cells)
+        text, numbers, number, paths, faults = row.text, row.numbers, row.number, row.paths, row.faults
         if not (image_texts := split_list(text("image"))):
             faults.append("the image is blank. Enter its path, relative to the table.")
         images = paths("image", image_texts)
@@ -95,22 +129,11 @@ class SourceReader:
             hu_offset=number("hu_offset"),
         ), faults
 
-    def _resolve(self, written: str) -> Path:
-        written = written.strip('"')  # Windows' "Copy as path" adds them.
-        portable = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (Path's raises on an unknown user)
-        # macOS stores accents as two code points where keyboards type one.
-        for spelling in (portable, unicodedata.normalize("NFD", portable)):
-            if os.path.exists(self._folder / spelling):  # noqa: PTH110 (Path's raises on an overlong name)
-                return self._folder / spelling
-        if PureWindowsPath(written).drive and os.name != "nt":
-            raise CaseError(f"'{written}' is on a Windows drive. Write its path relative to the table.")
-        raise CaseError(f"'{written}' does not exist. Paths start from the table's folder, {self._folder}.")
-
 
 def _number_texts(cell: str, column: str) -> list[str]:
     """Split '1 2', '1, 2', '[1,2]', '1;2', '1|2' or '1 × 2', keeping decimal commas together."""
     cell = cell.strip("()[] ")
-    if column not in ("box", "spacing"):
+    if column not in ("box", "spacing", "annotation_offset"):
         return [cell] if cell else []
     texts = re.split(r",?\s*[|;×x\\]\s*|,?\s+", cell) if cell else []
     return cell.split(",") if len(texts) == 1 and (cell.count(",") > 1 or "." in cell) else texts

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from lesionary.errors import CaseError
+from lesionary.errors import CaseError, reading
 from lesionary.images.dicom.files import is_dicom_file
 from lesionary.images.itk import detached_data, open_itk
 from lesionary.images.nifti import open_nifti
 from lesionary.images.pictures import open_picture
-from lesionary.images.volume import Volume, reading
+from lesionary.images.volume import Volume
+from lesionary.slides.formats import PICTURES, SCANS
 
 NIFTI = (".nii", ".nii.gz")
 NRRD = (".nrrd", ".nhdr")
 ITK = (*NRRD, ".mha", ".mhd")
-PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
 
 def has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
@@ -26,7 +26,7 @@ def is_dicom(path: Path) -> bool:
 
 
 def is_image(path: Path) -> bool:
-    return has_suffix(path, NIFTI + ITK + PICTURES) or is_dicom(path)
+    return has_suffix(path, NIFTI + ITK + PICTURES + SCANS) or is_dicom(path)
 
 
 def open_volume(
@@ -50,6 +50,8 @@ def open_volume(
             return open_itk(path, volume_index)
         if has_suffix(path, PICTURES):
             return open_picture(path, as_labels=as_labels)
+        if has_suffix(path, SCANS):
+            raise CaseError("it is a whole slide, and this task or model is for lesions.")
         raise CaseError(
             "lesionary does not read this format. Give DICOM, NIfTI, NRRD, MetaImage, PNG, JPEG, TIFF or BMP."
         )

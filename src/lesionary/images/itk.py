@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lesionary.errors import CaseError
+from lesionary.errors import CaseError, reading
 from lesionary.geometry import MAX_VOXELS, Grid
-from lesionary.images.volume import Volume, pick_volume, reading
+from lesionary.images.volume import Volume, pick_volume
 
 _HEADER_BYTES = 1 << 16
 _MOST_VOLUMES = 100_000

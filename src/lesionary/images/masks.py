@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lesionary.errors import CaseError, listed
+from lesionary.errors import CaseError, listed, reading
 from lesionary.geometry import bounding_box
 from lesionary.images.formats import NRRD, has_suffix, is_dicom, open_volume
 from lesionary.images.outline import Outline
 from lesionary.images.segments import choose_segment
 from lesionary.images.slicer import read_segmentation
-from lesionary.images.volume import Volume, reading
+from lesionary.images.volume import Volume
 
 _MOST_LABELS = 16  # More values than this, unless a segment is named, is an image or a probability map.
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from isal import igzip
 
-from lesionary.errors import CaseError
+from lesionary.errors import CaseError, reading
 from lesionary.geometry import Grid
-from lesionary.images.volume import Volume, pick_volume, reading
+from lesionary.images.volume import Volume, pick_volume
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}

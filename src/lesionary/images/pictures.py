@@ -8,8 +8,7 @@ from PIL import Image, ImageOps
 from lesionary.errors import CaseError
 from lesionary.geometry import Grid
 from lesionary.images.volume import Volume
-
-MAX_PIXELS = 80_000_000
+from lesionary.slides.formats import MAX_PIXELS
 
 
 def open_picture(path: Path, *, as_labels: bool) -> Volume:

@@ -1,9 +1,7 @@
 """A scan whose header has been read, and whose voxels are read on demand."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -29,20 +27,6 @@ class Volume:
 
     def read_all(self) -> np.ndarray:
         return self.read_slices(slice(0, self.grid.shape_zyx[0]))
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a decoder raises on `path` into the failure of one case, naming the file."""
-    try:
-        yield
-    except CaseError as error:
-        raise CaseError(f"{path.name}: {error}") from None
-    except Exception as error:  # Decoders share no base class, and damaged files reach their odd corners.
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
-        raise CaseError(
-            f"{path.name} cannot be read ({cause}). It may be cut short or damaged; export it again."
-        ) from None
 
 
 def pick_volume(count: int, volume_index: int | None) -> int:

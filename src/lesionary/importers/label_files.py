@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lesionary.errors import CaseError
+from lesionary.errors import CaseError, reading
 from lesionary.geometry import Grid, bounding_box
 from lesionary.images.formats import NRRD, has_suffix, open_volume
 from lesionary.images.segments import Segment
 from lesionary.images.slicer import read_segmentation
-from lesionary.images.volume import reading
 
 _MOST_LABELS = 128  # Whole-body segmentations have about 120.
 

@@ -1,0 +1,1 @@
+"""Whole slides and plain pictures, read at any scale, and the tissue on them."""

@@ -45,10 +45,10 @@ def bench(description: str | None, parts: Sequence[str] = ()) -> Iterator[Bench]
         yield Bench(arguments.data.resolve(), arguments.out or Path(scratch), getattr(arguments, "only", []))
 
 
-def timed(*arguments: object) -> tuple[float, float]:
+def timed(*arguments: object, python: str = sys.executable) -> tuple[float, float]:
     """Run Python with these arguments; return its seconds, and the peak MB of all its processes together."""
     started, peak_bytes = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = psutil.Popen([python, *map(str, arguments)], stdout=subprocess.DEVNULL)
     while True:
         with suppress(psutil.Error):
             peak_bytes = max(

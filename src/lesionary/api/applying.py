@@ -14,7 +14,7 @@ from lesionary.errors import LesionaryError, counted
 from lesionary.images.formats import is_image
 from lesionary.store.run_folder import claim_folder
 from lesionary.tables.reading import TableSource
-from lesionary.tasks.options import ScoringOptions, TableOptions
+from lesionary.tasks.options import PredictionOptions, ScoringOptions
 from lesionary.tasks.register import open_model, refuse_foreign_options
 from lesionary.tasks.running import run_evaluation
 
@@ -26,14 +26,15 @@ def predict(
     out: Path | str,
     masks: Sequence[Path | str] = (),
     cells: Mapping[str, str] | None = None,
-    **options: Unpack[TableOptions],
+    **options: Unpack[PredictionOptions],
 ) -> Run:
     """Predict the cases of a table, or image files. Cases that cannot be read are listed; the others go on.
 
     For image files, `masks` gives one mask each, and `cells` what a table's other columns would say of all of them.
     """
-    with workspace_for(options, TableOptions) as workspace:
+    with workspace_for(options, PredictionOptions) as workspace:
         task, saved = open_model(Path(model), workspace.cache)
+        refuse_foreign_options(task, options)
         cohort = task.read_cohort(_as_table(cases, masks, cells or {}), options, needs_patients=False)
         prediction = task.plan_prediction(saved, cohort, options, workspace)
         inputs = input_hashes(cohort, prediction.readings) | {"model": saved.key}

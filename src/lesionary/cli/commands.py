@@ -57,6 +57,7 @@ def check(
     label_map: o.LabelMap = None,
     device: o.Device = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     cache: o.CacheFolder = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -90,6 +91,7 @@ def train(
     no_validate: o.NoValidate = False,
     device: o.Device = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     cache: o.CacheFolder = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -120,6 +122,7 @@ def compare(
     references: o.References = None,
     device: o.Device = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     cache: o.CacheFolder = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -140,6 +143,7 @@ def evaluate(
     references: o.References = None,
     device: o.Device = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     cache: o.CacheFolder = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -156,10 +160,15 @@ def predict(
     cells: Annotated[
         o.Many, typer.Option("--cell", metavar="COLUMN=VALUE", help="For image files, such as modality=MR or age=61.")
     ] = None,
+    precision: Annotated[
+        str | None,
+        typer.Option("--precision", metavar="auto|float", help="float keeps a tile network from using int8."),
+    ] = None,
     columns: o.Columns = None,
     sheet: o.Sheet = None,
     device: o.Device = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     cache: o.CacheFolder = None,
     quiet: o.Quiet = False,
 ) -> None:
@@ -177,6 +186,7 @@ def demo(
     out: o.OptionalOut = None,
     device: o.Device = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     cache: o.CacheFolder = None,
     quiet: o.Quiet = False,
 ) -> None:

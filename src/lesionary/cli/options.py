@@ -65,6 +65,10 @@ Device = Annotated[
     str | None, _option("--device", metavar="auto|cpu|cuda", panel=_MACHINE, help="Where networks train.")
 ]
 Workers = Annotated[int | None, _option("--workers", metavar="N", panel=_MACHINE, help="Default: the CPUs allotted.")]
+Scheduler = Annotated[
+    str | None,
+    _option("--scheduler", metavar="ADDRESS", panel=_MACHINE, help="Run on the workers of a Dask scheduler."),
+]
 CacheFolder = Annotated[
     Path | None, _option("--cache", metavar="DIR", panel=_MACHINE, help="Where to keep shared work.")
 ]

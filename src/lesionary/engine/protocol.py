@@ -74,8 +74,12 @@ def plan_protocol(
     repeats: int | None,
     seed: int,
     is_cheap: bool,
+    is_lenient: bool = False,
 ) -> Protocol:
-    """Plan the splits of `cohort.cases`. What makes them impossible is added to `cohort.problems`."""
+    """Plan the splits of `cohort.cases`. What makes them impossible is added to `cohort.problems`.
+
+    `is_lenient` is for methods that can learn from one patient's many rows, and without a class.
+    """
     if repeats is not None and not 1 <= repeats <= _MOST_REPEATS:
         raise LesionaryError(f"--repeats must be from 1 to {_MOST_REPEATS:,}, not {repeats}.")
     patients = np.array([case.patient_id for case in cohort.cases])
@@ -90,6 +94,8 @@ def plan_protocol(
     elif folds == "loo":
         protocol = Protocol("leave-one-patient-out cross-validation", [np.unique(patients, return_inverse=True)[1] + 1])
     else:
+        if is_lenient and folds is None:
+            folds = min(_DEFAULT_FOLDS, len(np.unique(patients)))
         fold_count = _fold_count(cohort, folds, patients, patients_per_stratum(patients, strata), stratum_names)
         is_small = len(np.unique(patients)) < _SMALL_COHORT_PATIENTS
         repeats = repeats or (_SMALL_COHORT_REPEATS if is_small and is_cheap else 1)
@@ -101,16 +107,21 @@ def plan_protocol(
     if (repeats or 1) > len(protocol.fold_of_case):
         cohort.notes.append("--repeats was not used, because these folds are the same every time.")
     if len(cohort.problems) == problems_before:
-        reasons = filter(None, (why_untrainable(split, patients, strata, stratum_names) for split in protocol.splits))
+        doubtful = (split for split in protocol.splits if not (is_lenient and split.train.size))
+        reasons = filter(None, (why_untrainable(split, patients, strata, stratum_names) for split in doubtful))
         cohort.problems += map(Problem, itertools.islice(reasons, 1))
     return protocol
 
 
-def without_validation(cohort: Cohort, strata: np.ndarray, stratum_names: Sequence[str]) -> Protocol:
+def without_validation(
+    cohort: Cohort, strata: np.ndarray, stratum_names: Sequence[str], *, is_lenient: bool
+) -> Protocol:
     """Rows that the 'split' column marks as test rows stay out of the model all the same."""
     if not any(_ROLES.get(fold_text(case.cells["split"])) == "test" for case in cohort.cases):
         return Protocol("no validation", [])
-    protocol = plan_protocol(cohort, strata, stratum_names, folds=None, repeats=None, seed=0, is_cheap=False)
+    protocol = plan_protocol(
+        cohort, strata, stratum_names, folds=None, repeats=None, seed=0, is_cheap=False, is_lenient=is_lenient
+    )
     return replace(protocol, description="no validation; the test rows were kept out of training", validates=False)
 
 

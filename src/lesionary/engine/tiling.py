@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _BLOCK_PX = 1792  # Seven stored tiles of 256 or eight of a network's 224, and a second or two of work.
 _LEAST_FILLED = 0.35  # Tiles that fill less of the box around them are read one by one.
-_BLOCKS_AT_A_TIME = 400  # Slides go to the workers together up to about this many, which bounds memory.
+_BLOCKS_A_WORKER = 100  # Slides go to the workers together up to about this many, which bounds memory.
 MOST_UNREADABLE_SHARE = 0.05
 
 _open_in_thread: dict[int, tuple[str, "Slide"]] = {}
@@ -67,7 +67,7 @@ def map_tiles(
 ) -> Iterator[MappedTiles | str]:
     """Yield each job's result in turn, or why it failed. Jobs are taken only as they are needed."""
     waiting = iter(jobs)
-    while group := _next_group(waiting):
+    while group := _next_group(waiting, _BLOCKS_A_WORKER * workspace.executor.workers):
         blocks = [(tiles.take(block), function) for tiles, function, its_blocks in group for block in its_blocks]
         try:
             results = workspace.executor.map(
@@ -94,11 +94,13 @@ def map_here(tiles: Tiles, function: TileFunction, cache: Cache) -> MappedTiles:
         return _joined([_map_block(slide, tiles.take(block), function, cache) for block in blocks], blocks)
 
 
-def _next_group(jobs: Iterator[tuple[Tiles, TileFunction]]) -> list[tuple[Tiles, TileFunction, list[np.ndarray]]]:
+def _next_group(
+    jobs: Iterator[tuple[Tiles, TileFunction]], enough_blocks: int
+) -> list[tuple[Tiles, TileFunction, list[np.ndarray]]]:
     group, block_count = [], 0
     for tiles, function in jobs:
         group.append((tiles, function, _blocks(tiles)))
-        if (block_count := block_count + len(group[-1][2])) >= _BLOCKS_AT_A_TIME:
+        if (block_count := block_count + len(group[-1][2])) >= enough_blocks:
             break
     return group
 

@@ -6,9 +6,12 @@ from pydantic import Field
 
 from lesionary.learners.forest import ForestScorer
 from lesionary.learners.graded import GradedScorer
+from lesionary.learners.logistic import LogisticScorer
 from lesionary.learners.ridge import RidgeScorer
+from lesionary.learners.tile_network import TileScorer
 from lesionary.learners.voting import SliceScorer, VoxelScorer
 
 AnyScorer = Annotated[
-    RidgeScorer | ForestScorer | SliceScorer | VoxelScorer | GradedScorer, Field(discriminator="kind")
+    RidgeScorer | ForestScorer | SliceScorer | VoxelScorer | GradedScorer | TileScorer | LogisticScorer,
+    Field(discriminator="kind"),
 ]

@@ -1,7 +1,7 @@
 """How long and how fast a network trains, and how that went. This module needs no torch."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -25,6 +25,16 @@ class Schedule(Record):
         budget = self.most_steps or math.inf
         epochs = int(min(self.epochs, budget))
         return epochs, int(min(math.ceil(sample_count / self.batch_size), budget / epochs))
+
+    def with_settings(self, epochs: int | None, steps: int | None, batch_size: int | None, rate: float | None) -> Self:
+        """Those that the user gave."""
+        given = {"epochs": epochs, "most_steps": steps, "batch_size": batch_size, "learning_rate": rate}
+        return self.model_copy(update={name: value for name, value in given.items() if value})
+
+    def describe(self) -> str:
+        name = {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD"}[self.optimiser]
+        budget = f" within {self.most_steps:,} steps" if self.most_steps else ""
+        return f"{name} for up to {self.epochs} epochs{budget}"
 
     def rate_at(self, progress: float) -> float:
         """`progress` runs from just above 0 to just below 1."""

@@ -57,7 +57,7 @@ def read_table(source: TableSource, *, expected: Collection[str], sheet: str | N
         name, folder, sheets = "the DataFrame", Path.cwd(), [frame_sheet(source)]
     else:
         path = Path(source).expanduser().absolute()
-        name, folder, sheets = path.name, path.parent, sheets_of(path)
+        name, folder, sheets = path.name, path.absolute().parent, sheets_of(path)
     sheet_names = [candidate.name for candidate in sheets if candidate.name]
     if sheet is not None:
         sheets = [candidate for candidate in sheets if candidate.name and fold(candidate.name) == fold(sheet)]

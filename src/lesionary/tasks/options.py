@@ -8,6 +8,7 @@ from typing import Literal, TypedDict
 class RunOptions(TypedDict, total=False):
     workers: int | None
     cache: Path | str | None
+    scheduler: str | None
     quiet: bool
     device: Literal["auto", "cpu", "cuda"]
 
@@ -15,6 +16,10 @@ class RunOptions(TypedDict, total=False):
 class TableOptions(RunOptions, total=False):
     columns: Mapping[str, str]  # Standard name → the table's own.
     sheet: str | None
+
+
+class PredictionOptions(TableOptions, total=False):
+    precision: Literal["auto", "float"]  # Of a tile network: int8 where that agrees with float, or always float.
 
 
 class LabelOptions(TableOptions, total=False):

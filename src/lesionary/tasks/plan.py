@@ -77,6 +77,7 @@ def protocol_or_stop(
     *,
     is_cheap: bool,
     rows: list[Case] | None = None,
+    is_lenient: bool = False,
 ) -> Protocol:
     """Plan the splits of the study's rows, or raise with every problem that the cohort has by now."""
     options, of_rows = request.options, cohort if rows is None else replace(cohort, cases=rows)  # They share problems.
@@ -86,16 +87,23 @@ def protocol_or_stop(
     earlier = list(cohort.problems)
     counts = patients_per_stratum(np.array([row.patient_id for row in of_rows.cases]), strata, len(stratum_names))
     protocol = Protocol("no validation", [])
-    if counts.min() < 2:
+    if counts.min() < 2 and not is_lenient:
         message = f"the class '{stratum_names[int(counts.argmin())]}' has only {counted(counts.min(), 'patient')}."
         cohort.problems.append(Problem(f"{message} Add patients, or merge it with another class (--map OLD=NEW)."))
     elif request.validate:
         folds, repeats = options.get("folds"), options.get("repeats")
         protocol = plan_protocol(
-            of_rows, strata, stratum_names, folds=folds, repeats=repeats, seed=request.seed, is_cheap=is_cheap
+            of_rows,
+            strata,
+            stratum_names,
+            folds=folds,
+            repeats=repeats,
+            seed=request.seed,
+            is_cheap=is_cheap,
+            is_lenient=is_lenient,
         )
     elif "split" in cohort.roles:
-        protocol = without_validation(of_rows, strata, stratum_names)
+        protocol = without_validation(of_rows, strata, stratum_names, is_lenient=is_lenient)
     if earlier or (cohort.failures and not skip_bad):
         # Complaints about too few patients may only follow from the other problems.
         cohort.problems = earlier + [problem for problem in cohort.problems if problem.row is not None]

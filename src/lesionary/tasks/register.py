@@ -14,6 +14,7 @@ from lesionary.tasks.task import Task
 TASKS = {
     "classify": "classes.task:Classify",
     "triage": "classes.task:Triage",
+    "tissue": "tissue.task:Tissue",
 }
 _FLAGS = {"label_map": "map", "references": "reference"}
 

@@ -21,7 +21,7 @@ from lesionary.report.blocks import Contents
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.reading import TableSource
 from lesionary.tasks.findings import Findings
-from lesionary.tasks.options import ScoringOptions, StudyOptions, TableOptions
+from lesionary.tasks.options import PredictionOptions, ScoringOptions, StudyOptions, TableOptions
 from lesionary.tasks.plan import Plan
 from lesionary.tasks.recipe import Recipe
 from lesionary.tasks.request import Request
@@ -66,7 +66,9 @@ class Task:
         """Read labels and images for `evaluate`, leaving out the patients that the model has seen."""
         raise NotImplementedError
 
-    def plan_prediction(self, model: Any, cohort: Cohort, options: TableOptions, workspace: Workspace) -> Prediction:
+    def plan_prediction(
+        self, model: Any, cohort: Cohort, options: PredictionOptions, workspace: Workspace
+    ) -> Prediction:
         raise NotImplementedError
 
     def measure(self, featurisers: Sequence[Featuriser], study: Study, workspace: Workspace) -> Inputs:

@@ -46,13 +46,7 @@ class NetworkRecipe(ClassRecipe):
 
     def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         preset = self.preset or ("small" if setting.workspace.device == "cpu" else "full")
-        given = {
-            "epochs": self.epochs,
-            "most_steps": self.steps,
-            "batch_size": self.batch_size,
-            "learning_rate": self.learning_rate,
-        }
-        schedule = self.schedules[preset].model_copy(update={key: value for key, value in given.items() if value})
+        schedule = self.schedules[preset].with_settings(self.epochs, self.steps, self.batch_size, self.learning_rate)
         training = {
             "is_small": preset == "small",
             "schedule": schedule,
@@ -60,9 +54,8 @@ class NetworkRecipe(ClassRecipe):
             "weighs_classes": self.class_weights,
             "augments": self.augment,
         }
-        budget = f" within {schedule.most_steps:,} steps" if schedule.most_steps else ""
         text = (
-            f"It was trained from scratch ({preset} preset) with Adam for up to {schedule.epochs} epochs{budget}"
+            f"It was trained from scratch ({preset} preset) with {schedule.describe()}"
             + ", with flips and quarter turns" * self.augment
             + ", with class weights" * self.class_weights
             + ", keeping the epoch with the least loss on a fifth of the training patients (the last epoch if a class "

@@ -87,7 +87,7 @@ def confusion_figure(findings: ClassFindings) -> Figure:
         axes.spines[:].set_visible(False)
 
     mean = f", as the mean of {len(rounds)} repeats" if len(rounds) > 1 else ""
-    return draw("confusion", f"Confusion matrix: lesions and their share of each label{mean}.", plot)
+    return draw("confusion", f"Confusion matrix: {findings.noun}s and their share of each label{mean}.", plot)
 
 
 def _pooled(findings: ClassFindings, name: str, index: int) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +111,9 @@ def calibration_figure(findings: ClassFindings) -> Figure:
         axes.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(0, 1), ylim=(0, 1))
         axes.legend(loc="upper left")
 
-    return draw("calibration", f"Calibration in {bin_count} equal groups of lesions. The diagonal is ideal.", plot)
+    return draw(
+        "calibration", f"Calibration in {bin_count} equal groups of {findings.noun}s. The diagonal is ideal.", plot
+    )
 
 
 def decision_figure(findings: ClassFindings, index: int) -> Figure:

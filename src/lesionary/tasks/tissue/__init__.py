@@ -1,0 +1,1 @@
+"""The task `tissue`: which tissue is where."""

@@ -38,6 +38,8 @@ WORKER_DIED = "its worker process died, most often for lack of memory. Try again
 class Executor:
     """Runs functions in spawned one-thread processes that end with their parent."""
 
+    is_local = True
+
     def __init__(self, workers: int | None, progress: Progress) -> None:
         if workers is not None and workers < 1:
             raise LesionaryError(f"--workers must be 1 or more, not {workers}.")
@@ -81,12 +83,12 @@ class Executor:
                 results.update(zip(batch, values, strict=True))
                 advance(len(batch))
 
-            if self.workers == 1 or len(batches) == 1:
+            if self.is_local and (self.workers == 1 or len(batches) == 1):
                 with threadpool_limits(1):
                     for index in indices:
                         keep(range(index, index + 1), [function(items[index])])
                 batches.clear()
-            elif in_threads:
+            elif self.is_local and in_threads:
                 with threadpool_limits(1), ThreadPoolExecutor(self.workers) as threads:
                     for index, result in enumerate(threads.map(function, items)):  # An error cancels the rest.
                         keep(range(index, index + 1), [result])
@@ -117,19 +119,26 @@ class Executor:
         keep: Callable[[range, list[Result]], None],
     ) -> list[int]:
         """Work through `batches`; return the items that were under way if a worker dies."""
-        self._pool = self._pool or _new_pool(self.workers)
         running: dict[Future[list[Result]], range] = {}
         try:
             while batches or running:
                 while batches and len(running) < 2 * self.workers:
-                    future = self._pool.submit(_apply, function, [items[index] for index in batches[0]])
+                    future = self._submit(_apply, function, [items[index] for index in batches[0]])
                     running[future] = batches.popleft()
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    keep(running[future], future.result())
+                    keep(running[future], self._result(future))
                     del running[future]
         except BrokenExecutor:
             self._end_workers(at_once=True)
         return [index for batch in running.values() for index in batch]
+
+    def _submit(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
+        self._pool = self._pool or _new_pool(self.workers)
+        return self._pool.submit(function, *arguments)
+
+    def _result(self, future: Future[Result]) -> Result:
+        """Raises BrokenExecutor if its worker died."""
+        return future.result()
 
 
 def _new_pool(workers: int) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from lesionary.cluster import ClusterExecutor
 from lesionary.errors import LesionaryError
 from lesionary.executor import Executor
 from lesionary.progress import Progress
@@ -25,7 +26,8 @@ class Workspace:
     @cached_property
     def device(self) -> str:
         """Where networks train. torch is asked about a GPU only if a driver is there, since loading it is slow."""
-        if self.asked_device == "cpu" or (self.asked_device == "auto" and not shutil.which("nvidia-smi")):
+        lacks_driver = self.executor.is_local and not shutil.which("nvidia-smi")
+        if self.asked_device == "cpu" or (self.asked_device == "auto" and lacks_driver):
             return "cpu"
         if self.executor.run_apart(_has_gpu):
             return "cuda"
@@ -44,15 +46,23 @@ def _has_gpu() -> bool:
 
 @contextmanager
 def open_workspace(
-    *, cache: Path | str | None = None, workers: int | None = None, quiet: bool = False, device: str = "auto"
+    *,
+    cache: Path | str | None = None,
+    workers: int | None = None,
+    quiet: bool = False,
+    device: str = "auto",
+    scheduler: str | None = None,
 ) -> Iterator[Workspace]:
     if device not in ("auto", "cpu", "cuda"):
         raise LesionaryError(
             f"--device must be auto, cpu or cuda, not '{device}'. CUDA_VISIBLE_DEVICES picks among GPUs."
         )
+    if scheduler and workers:
+        raise LesionaryError("--workers counts local processes. With --scheduler, all of its workers are used.")
     progress, store = Progress(quiet=quiet), Cache.open(cache)
     try:
-        with Executor(workers, progress) as executor, threadpool_limits(1):
+        executor = ClusterExecutor(scheduler, store.folder, progress) if scheduler else Executor(workers, progress)
+        with executor, threadpool_limits(1):
             yield Workspace(store, executor, progress, device)
     except OSError as error:
         where = f" {error.filename}" if error.filename else " a file"

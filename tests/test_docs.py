@@ -19,7 +19,8 @@ def options_of(command):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere_and_options_exist(page):
     assert [link for link in re.findall(r"\]\(([^)#]+)", PAGES[page]) if not (page.parent / link).exists()] == []
-    of_other_programs = {"--help", "--only", "--data", "--constraint"}
+    of_other_programs = {"--help", "--only", "--data", "--constraint", "--host", "--nworkers", "--nthreads"}
+    of_other_programs |= {"--cpus-per-task", "--mem", "--time", "--signal"}
     assert (
         set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", PAGES[page]))
         <= options_of(typer.main.get_command(app)) | of_other_programs

@@ -149,6 +149,8 @@ def _network_file(sha256: str) -> str:
 
 
 def _verified(path: Path, sha256: str) -> bytes:
+    if not path.is_file():  # A link to a device or a pipe would be read without end.
+        raise ValueError(f"{path.name} is missing")
     content = path.read_bytes()
     if hashlib.sha256(content).hexdigest() != sha256:
         raise ValueError(f"{path.name} does not match its checksum")

@@ -1,6 +1,7 @@
 """An ONNX network. Each call runs on the one thread that makes it, or on a GPU."""
 
 import hashlib
+import os
 import threading
 from functools import lru_cache
 
@@ -21,6 +22,8 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
+        # A network may name files that hold its weights. Ours never do, and a stranger's must not reach the user's.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
         providers = [_CUDA] * (device == "cuda") + ["CPUExecutionProvider"]
         try:
             self._session = onnxruntime.InferenceSession(content, options, providers=providers)

@@ -108,13 +108,24 @@ class Grid:
 
         The axes come out nearest to superior, posterior and left. Thick slices stay on axis 0 whatever their plane.
         """
+        order, flipped = self._upright_axes()
+        return np.ascontiguousarray(np.flip(values, flipped).transpose(order)), self.spacing_zyx[order]
+
+    def upright_grid(self) -> Grid:
+        """The grid that `upright` leaves values on."""
+        order, flipped = self._upright_axes()
+        is_flipped, shape = np.isin(range(3), flipped), np.array(self.shape_zyx)
+        steps = np.where(is_flipped[:, None], -self.steps_zyx, self.steps_zyx)
+        return Grid.from_axes(shape[order].tolist(), steps[order], self.to_lps(is_flipped * (shape - 1)))
+
+    def _upright_axes(self) -> tuple[list[int], tuple[int, ...]]:
         toward_zyx = self.directions_zyx[:, ::-1]
         order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(toward_zyx[axes, [0, 1, 2]]).sum()))
-        values = np.flip(values, tuple(axis for goal, axis in enumerate(order) if toward_zyx[axis, goal] < 0))
+        flipped = tuple(axis for goal, axis in enumerate(order) if toward_zyx[axis, goal] < 0)
         thickest = int(self.spacing_zyx.argmax())
         if self.spacing_zyx[thickest] > _THICK_SLICE_RATIO * np.median(self.spacing_zyx):
             order = [thickest, *(axis for axis in order if axis != thickest)]
-        return np.ascontiguousarray(values.transpose(order)), self.spacing_zyx[order]
+        return order, flipped
 
 
 def bounding_box(mask: np.ndarray) -> Box | None:

@@ -112,6 +112,8 @@ def _read(cache: Cache, source: LesionSource, images: Callable[[], list[Volume]]
     except (PermissionError, FileNotFoundError) as error:
         raise CaseError(f"{error.filename} cannot be opened: {error.strerror}.") from None
     cells = asdict(replace(source, series_files=())) | {"images": marks, "mask": mask_hash}
+    if not source.with_context:
+        del cells["with_context"]  # What earlier releases cached stays valid.
     lookup = digest_of("lesions", LOADER_VERSION, cells)
 
     def load() -> _Known:

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 from scipy import ndimage
 
 from lesionary.geometry import Box, bounding_box
@@ -48,6 +49,14 @@ class LesionFacts(Record):
         )
 
 
+class Context(Record):
+    """`values` (standardised, complete) is (slice, y, x): below, through and above the lesion, which is centred."""
+
+    values: Array
+    extent_yx_px: tuple[float, float]  # Of the lesion's box.
+    place_yx: tuple[float, float]  # Of the lesion in its whole slice, from 0 to 1.
+
+
 class Lesion(Record):
     """`values` (standardised, NaN where nothing was measured) and `mask` are (z, y, x), upright, as acquired."""
 
@@ -55,6 +64,7 @@ class Lesion(Record):
     mask: Array
     spacing_zyx: tuple[float, float, float]
     facts: LesionFacts
+    context: Context | None = Field(None, exclude_if=lambda context: context is None)  # Read only when asked for.
 
     @property
     def modality(self) -> Modality:

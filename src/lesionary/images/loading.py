@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from lesionary.errors import CaseError
-from lesionary.geometry import ROUNDING_SKEW, Grid, resample
+from lesionary.geometry import ROUNDING_SKEW, Box, Grid, resample
 from lesionary.images import intensity, markers
+from lesionary.images.context import cut_context
 from lesionary.images.formats import is_dicom, open_volume
 from lesionary.images.intensity import Modality
 from lesionary.images.lesion import Lesion, LesionFacts, Marker, Scale
@@ -40,6 +41,7 @@ class LesionSource:
     hu_scale: float | None = None
     hu_offset: float | None = None
     series_files: tuple[tuple[str, ...], ...] = ()  # Not a cell: each image's DICOM files, where they are known.
+    with_context: bool = False  # Not a cell: whether the task also needs the wide view around the lesion.
 
     @property
     def series_uid_of_each(self) -> tuple[str | None, ...]:
@@ -132,9 +134,7 @@ def _cut_out(source: LesionSource, image: Volume, outline: Outline, declared: Mo
     grid, slices = image.grid.crop(box), image.read_slices(box[0])
     rescaled = source.hu_scale is not None or source.hu_offset is not None
     modality, modality_notes = intensity.settle_modality(declared or image.modality, slices, rescaled=rescaled)
-    values = slices[:, box[1], box[2]].astype(np.float32) * np.float32(source.hu_scale or 1)
-    values += np.float32(source.hu_offset or 0)
-    mask = outline.on(grid)
+    values, mask = _rescaled(slices, box, source), outline.on(grid)
 
     if unmeasured := np.count_nonzero(~np.isfinite(values) & mask):
         notes.append(f"{unmeasured:,} voxels of the lesion are NaN or padding and were ignored.")
@@ -152,6 +152,7 @@ def _cut_out(source: LesionSource, image: Volume, outline: Outline, declared: Mo
     spacing_zyx = grid.spacing_zyx
     if not image.is_flat:
         (values, spacing_zyx), (mask, _) = grid.upright(values), grid.upright(mask)
+        grid = grid.upright_grid()
     spacing_zyx = spacing_zyx.round(5)  # Headers store single precision; formats must not differ by that.
     standardised = intensity.standardise(values, modality)
     bins = np.floor(standardised[mask & ~np.isnan(values)] / intensity.BIN_WIDTH[modality])
@@ -159,7 +160,7 @@ def _cut_out(source: LesionSource, image: Volume, outline: Outline, declared: Mo
         notes.append(f"The lesion's values fill fewer than {_FEWEST_BINS} bins, so texture features say little.")
 
     axes = 2 if image.is_flat else 3
-    return Lesion(
+    lesion = Lesion(
         values=standardised,
         mask=mask,
         spacing_zyx=tuple(spacing_zyx),
@@ -176,6 +177,15 @@ def _cut_out(source: LesionSource, image: Volume, outline: Outline, declared: Mo
             notes=tuple(dict.fromkeys([*notes, *modality_notes])),
         ),
     )
+    if not source.with_context:
+        return lesion
+    context = cut_context(lesion, grid, image.grid, lambda wide: _rescaled(image.read_slices(wide[0]), wide, source))
+    return Lesion(values=lesion.values, mask=mask, spacing_zyx=lesion.spacing_zyx, facts=lesion.facts, context=context)
+
+
+def _rescaled(slices: np.ndarray, box: Box, source: LesionSource) -> np.ndarray:
+    values = slices[:, box[1], box[2]].astype(np.float32) * np.float32(source.hu_scale or 1)
+    return values + np.float32(source.hu_offset or 0)
 
 
 def _tightened(outline: Outline, image_grid: Grid) -> Outline:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lesionary.api.mining import MiningResult, mine
     from lesionary.api.relations import RelationResult, train_relations
     from lesionary.api.results import CheckResult, Run
+    from lesionary.api.retrieving import similar
     from lesionary.api.training import compare, train
     from lesionary.api.upkeep import fetch, open_run
 
@@ -38,6 +39,7 @@ _MODULE_OF = {
     "mine": "mining",
     "open_run": "upkeep",
     "predict": "applying",
+    "similar": "retrieving",
     "train": "training",
     "train_relations": "relations",
 }
@@ -61,6 +63,7 @@ __all__ = [
     "mine",
     "open_run",
     "predict",
+    "similar",
     "train",
     "train_relations",
 ]

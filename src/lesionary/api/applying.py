@@ -35,7 +35,7 @@ def predict(
     with workspace_for(options, PredictionOptions) as workspace:
         task, saved = open_model(Path(model), workspace.cache)
         refuse_foreign_options(task, options)
-        cohort = task.read_cohort(_as_table(cases, masks, cells or {}), options, needs_patients=False)
+        cohort = task.read_cohort(as_table(cases, masks, cells or {}), options, needs_patients=False)
         prediction = task.plan_prediction(saved, cohort, options, workspace)
         inputs = input_hashes(cohort, prediction.readings) | {"model": saved.key}
         with claim_folder(Path(out), "predict", recorded(options), inputs, own_files=prediction.own_files) as folder:
@@ -61,7 +61,7 @@ def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **optio
             return publish(task.title, contents, saved.caveat, folder, cases)
 
 
-def _as_table(
+def as_table(
     cases: TableSource | Sequence[Path | str], masks: Sequence[Path | str], cells: Mapping[str, str]
 ) -> TableSource:
     sources = [cases] if isinstance(cases, str | Path | pd.DataFrame) else list(cases)

@@ -14,7 +14,8 @@ from lesionary.metrics.bootstrap import Estimate
 from lesionary.store.run_folder import read_record
 from lesionary.tables.writing import unescape_formula
 
-_TEXT_COLUMNS = ("case_id", "patient_id", "label", "prediction", "method", "problem", "note", "status")
+_TEXT_COLUMNS: tuple[str, ...] = ("case_id", "patient_id", "label", "prediction", "method", "problem", "note", "status")
+_TEXT_COLUMNS += ("tags", "similar_case_id", "similar_patient_id", "similar_label", "similar_report")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class Run:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         return self.table("predictions.csv")
+
+    @cached_property
+    def similar(self) -> pd.DataFrame:
+        return self.table("similar.csv")
 
     @cached_property
     def failures(self) -> pd.DataFrame:

@@ -77,6 +77,7 @@ def train(
     settings: o.Settings = None,
     recipe: o.Recipe = None,
     max_miss_rate: o.MaxMissRate = None,
+    ontology: o.Ontology = None,
     columns: o.Columns = None,
     sheet: o.Sheet = None,
     classes: o.Classes = None,
@@ -109,6 +110,7 @@ def compare(
     settings: o.Settings = None,
     recipe: o.Recipe = None,
     max_miss_rate: o.MaxMissRate = None,
+    ontology: o.Ontology = None,
     columns: o.Columns = None,
     sheet: o.Sheet = None,
     classes: o.Classes = None,
@@ -153,13 +155,11 @@ def evaluate(
 
 @app.command()
 def predict(
-    cases: Annotated[list[Path], typer.Argument(metavar="COHORT|IMAGE...", help="A table, or image files.")],
+    cases: o.Cases,
     model: o.Model,
     out: o.Out,
-    masks: Annotated[list[Path] | None, typer.Option("--mask", metavar="FILE", help="One for each image file.")] = None,
-    cells: Annotated[
-        o.Many, typer.Option("--cell", metavar="COLUMN=VALUE", help="For image files, such as modality=MR or age=61.")
-    ] = None,
+    masks: o.Masks = None,
+    cells: o.Cells = None,
     precision: Annotated[
         str | None,
         typer.Option("--precision", metavar="auto|float", help="float keeps a tile network from using int8."),
@@ -174,6 +174,29 @@ def predict(
 ) -> None:
     """Predict new cases with a saved model. No labels are needed."""
     _show(lesionary.predict(**o.api_arguments(locals())))
+
+
+@app.command()
+def similar(
+    cases: o.Cases,
+    model: o.Model,
+    out: o.Out,
+    index: Annotated[
+        Path | None, typer.Option("--index", metavar="DIR", help="Default: the folder 'index' beside the model.")
+    ] = None,
+    count: Annotated[int, typer.Option("--count", metavar="N", help="How many for each case.")] = 5,
+    show_reports: Annotated[bool, typer.Option("--show-reports", help="Also write their report text.")] = False,
+    masks: o.Masks = None,
+    cells: o.Cells = None,
+    columns: o.Columns = None,
+    sheet: o.Sheet = None,
+    device: o.Device = None,
+    workers: o.Workers = None,
+    cache: o.CacheFolder = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Show the most similar training lesions of other patients."""
+    _show(lesionary.similar(**o.api_arguments(locals())))
 
 
 app.command()(mine)

@@ -14,9 +14,7 @@ Columns = Annotated[o.Many, Option("--column", metavar="NAME=YOURS", help="Such 
 def mine(
     reports: Annotated[Path, Argument(metavar="REPORTS", help="A table with a column 'report'.")],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="Such as tags.csv. The mentions go beside it.")],
-    ontology: Annotated[
-        Path | None, Option("--ontology", metavar="FILE", help="A table or list of terms. Default: the built-in one.")
-    ] = None,
+    ontology: o.Ontology = None,
     html: Annotated[
         Path | None, Option("--html", metavar="FILE", help="Also write the reports' full text, highlighted.")
     ] = None,

@@ -20,8 +20,11 @@ CohortPath = Annotated[Path, Argument(metavar="COHORT", help="The table: CSV, TS
 _OUT = _option("--out", "-o", metavar="DIR", help="The output folder.")
 Out = Annotated[Path, _OUT]
 OptionalOut = Annotated[Path | None, _OUT]
-Task = Annotated[str, _option("--task", metavar="TASK", help="classify, or triage (three ordered classes).")]
+Task = Annotated[str, _option("--task", metavar="TASK", help="classify, triage (three ordered classes) or tag.")]
 Model = Annotated[Path, _option("--model", metavar="DIR", help="The folder 'model' that train wrote.")]
+Cases = Annotated[list[Path], Argument(metavar="COHORT|IMAGE...", help="A table, or image files.")]
+Masks = Annotated[list[Path] | None, _option("--mask", metavar="FILE", help="One for each image file.")]
+Cells = Annotated[Many, _option("--cell", metavar="COLUMN=VALUE", help="For image files, such as modality=MR or age=61.")]
 
 Columns = Annotated[Many, _option("--column", metavar="NAME=YOURS", panel=_TABLE, help="Such as label=Histology.")]
 Sheet = Annotated[str | None, _option("--sheet", metavar="NAME", panel=_TABLE, help="The worksheet to read.")]
@@ -30,6 +33,9 @@ Classes = Annotated[
 ]
 LabelMap = Annotated[
     Many, _option("--map", metavar="OLD=NEW", panel=_TABLE, help="Rename a label; OLD= leaves it out.")
+]
+Ontology = Annotated[
+    Path | None, _option("--ontology", metavar="FILE", panel=_TABLE, help="A table or list of terms. Default: built in.")
 ]
 SkipBad = Annotated[bool, _option("--skip-bad", panel=_TABLE, help="Go on without cases that cannot be read.")]
 
@@ -45,7 +51,8 @@ NoValidate = Annotated[bool, _option("--no-validate", panel=_STUDY, help="Only f
 
 _METHOD_HELP = (
     "auto (the default), size, radiomics, covariates. For classify: mcms-2d, voxel-1d. "
-    "For triage: udm, udm-cs, udm-cs-ca, softmax, binary, regression."
+    "For triage: udm, udm-cs, udm-cs-ca, softmax, binary, regression. "
+    "For tag: lesanet, plain, warp, lesion-embedding, frozen."
 )
 Method = Annotated[str | None, _option("--method", metavar="NAME", panel=_METHOD, help=_METHOD_HELP)]
 Methods = Annotated[

@@ -14,9 +14,10 @@ from lesionary.tables.reading import Row, TableSource, read_table
 
 STANDARD_COLUMNS = (
     *("case_id", "patient_id", *SOURCE_COLUMNS, *SLIDE_COLUMNS, "label", "ratings", "time", "event"),
+    *("tags", "uncertain_tags", "report", "bookmark"),
     *("split", "site", "stain", "visit"),
 )
-_OPTIONAL = ("split", "site", "stain", "visit")  # Wholly blank, they count as absent.
+_OPTIONAL = ("tags", "split", "site", "stain", "visit")  # Wholly blank, they count as absent.
 _TOTALS = re.compile(r"((grand |sub)?totals?|sum|mean|average|median):?", re.IGNORECASE)
 
 

@@ -100,7 +100,7 @@ def plan_protocol(
         is_small = len(np.unique(patients)) < _SMALL_COHORT_PATIENTS
         repeats = repeats or (_SMALL_COHORT_REPEATS if is_small and is_cheap else 1)
         protocol = Protocol(
-            f"{fold_count}-fold cross-validation, stratified and grouped by patient"
+            f"{fold_count}-fold cross-validation, {'stratified and ' * bool(strata.any())}grouped by patient"
             + (f", repeated {repeats} times" if repeats > 1 else ""),
             [assign_folds(patients, strata, fold_count, np.random.default_rng([seed, n])) + 1 for n in range(repeats)],
         )

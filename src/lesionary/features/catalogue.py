@@ -4,12 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
+from lesionary.features.context import BoxMeasures, ContextCrop, ContextEmbedding, Layout, RegionMaxima
 from lesionary.features.embedding import Embedding
 from lesionary.features.radiomics import LogSize, Radiomics
 from lesionary.features.samples import Cube, SliceStack, VoxelPatches
 from lesionary.features.tiles import ColourTexture, TilePixels
 
 AnyFeaturiser = Annotated[
-    LogSize | Radiomics | Embedding | SliceStack | VoxelPatches | Cube | TilePixels | ColourTexture,
+    LogSize | Radiomics | Embedding | SliceStack | VoxelPatches | Cube | Layout | BoxMeasures | ContextCrop | ContextEmbedding | RegionMaxima | TilePixels | ColourTexture,
     Field(discriminator="kind"),
 ]

@@ -13,7 +13,7 @@ from lesionary.sampling.crops import cut_crop
 from lesionary.sampling.slices import slices_by_volume
 from lesionary.store.cache import Cache
 
-_DENSE_WINDOW_HU = (-160.0, 840.0)  # Soft tissue to calcium, which the wide window hardly tells apart.
+DENSE_WINDOW_HU = (-160.0, 840.0)  # Soft tissue to calcium, which the wide window hardly tells apart.
 
 
 class Embedding(Featuriser):
@@ -46,4 +46,4 @@ def _picture(lesion: Lesion, index: int, side_px: int) -> np.ndarray:
         for volume in (lesion.filled, lesion.mask)
     )
     wide = to_unit_range(values, WINDOW[lesion.modality])
-    return np.stack([wide, to_unit_range(values, _DENSE_WINDOW_HU) if lesion.modality == "CT" else wide, wide * mask])
+    return np.stack([wide, to_unit_range(values, DENSE_WINDOW_HU) if lesion.modality == "CT" else wide, wide * mask])

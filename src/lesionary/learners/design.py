@@ -12,6 +12,8 @@ from lesionary.store.records import Array, Record
 _FEWEST_PATIENTS = 3  # A rarer category cannot be learnt, and its name in a model might identify someone.
 _MOST_CATEGORIES = 100
 _LEAST_SPREAD_SD = 0.2
+_LEAST_DEVIATION_SHARE = 0.1
+_MOST_ROWS_MEASURED = 3000
 
 
 def learnable_categories(values: np.ndarray, patients: np.ndarray) -> tuple[str, ...]:
@@ -20,6 +22,11 @@ def learnable_categories(values: np.ndarray, patients: np.ndarray) -> tuple[str,
     )
     common = np.argsort(-counts, kind="stable")[: min(_MOST_CATEGORIES, (counts >= _FEWEST_PATIENTS).sum())]
     return tuple(sorted(map(str, levels[common])))
+
+
+def column_medians(matrix: np.ndarray) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A column with no value at all.
+        return np.nan_to_num(np.nanmedian(matrix, axis=0) if np.isnan(matrix).any() else np.median(matrix, axis=0))
 
 
 class Design(Record):
@@ -37,10 +44,7 @@ class Design(Record):
             else:
                 categories[name] = learnable_categories(values, examples.patients)
         unfilled = cls(categories=categories, flagged_blanks=tuple(flagged), medians=np.array(np.nan))
-        matrix = unfilled.matrix(reader, examples.inputs)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A column with no value at all.
-            medians = np.nanmedian(matrix, axis=0) if np.isnan(matrix).any() else np.median(matrix, axis=0)
-        return unfilled.model_copy(update={"medians": np.nan_to_num(medians)})
+        return unfilled.model_copy(update={"medians": column_medians(unfilled.matrix(reader, examples.inputs))})
 
     def names(self, reader: Reader, inputs: Inputs) -> list[str]:
         own = [name for featuriser in reader.featurisers for name in inputs.of(featuriser).names]
@@ -85,3 +89,22 @@ class Scaling(Record):
 
     def apply(self, matrix: np.ndarray) -> np.ndarray:
         return (np.arcsinh((matrix - self.centres) / self.spreads) - self.means) / self.deviations
+
+
+class Standardising(Record):
+    """Plain z-scores in single precision, for tens of thousands of activations, of which some are nearly dead."""
+
+    means: Array
+    deviations: Array
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Self:
+        values = values[:: 1 + len(values) // _MOST_ROWS_MEASURED].astype(np.float32)
+        deviations = values.std(axis=0)
+        floor = _LEAST_DEVIATION_SHARE * float(np.median(deviations)) or 1.0
+        return cls(means=values.mean(axis=0), deviations=deviations + floor)
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        centred = values.astype(np.float32)
+        centred -= self.means
+        return np.divide(centred, self.deviations, out=centred)

@@ -26,11 +26,11 @@ class NetworkScorer(Scorer):
 
     @property
     def network(self) -> OnnxNetwork:
-        return _loaded(self.onnx.tobytes())
+        return loaded_network(self.onnx.tobytes())
 
 
 @lru_cache(maxsize=1)
-def _loaded(content: bytes) -> OnnxNetwork:
+def loaded_network(content: bytes) -> OnnxNetwork:
     return OnnxNetwork(content)
 
 

@@ -27,13 +27,13 @@ class RidgeScorer(Scorer):
     coefficients: Array
 
     def score(self, inputs: Inputs) -> np.ndarray:
-        basis = _basis(self.design.matrix(self, inputs), self.scaling, self.frequencies)
+        basis = ridge_basis(self.design.matrix(self, inputs), self.scaling, self.frequencies)
         return (basis - self.centres) @ self.coefficients
 
     def explain(self, inputs: Inputs, views: list[Lesion], toward: int) -> Pushes:
         matrix, coefficients = self.design.matrix(self, inputs), self.coefficients[:, toward]
         if self.scaling is None or self.frequencies is None:
-            parts = (_basis(matrix, self.scaling, None)[0] - self.centres) * coefficients
+            parts = (ridge_basis(matrix, self.scaling, None)[0] - self.centres) * coefficients
         else:
             # Integrated gradients from the average lesion, which for sines and cosines have a closed form.
             scaled = self.scaling.apply(matrix)[0]
@@ -63,7 +63,7 @@ class Ridge(Learner):
         if self.form == "curved":
             draws = np.random.default_rng(context.seed).standard_normal((matrix.shape[1], _FREQUENCIES), np.float32)
             frequencies = draws * np.float32(np.sqrt(2 * _KERNEL_GAMMA / matrix.shape[1]))
-        basis = _basis(matrix, scaling, frequencies)
+        basis = ridge_basis(matrix, scaling, frequencies)
         centres = basis.mean(axis=0)
         targets = examples.truth.softened_by_ratings() if self.uses_ratings else examples.truth.encoded()
         penalties = np.array([1e-3]) if self.form == "plain" else _PENALTIES
@@ -81,7 +81,7 @@ class Ridge(Learner):
         return 0.005 + (0.0003 * case_count if self.featurisers and self.form != "plain" else 0)
 
 
-def _basis(matrix: np.ndarray, scaling: Scaling | None, frequencies: np.ndarray | None) -> np.ndarray:
+def ridge_basis(matrix: np.ndarray, scaling: Scaling | None, frequencies: np.ndarray | None) -> np.ndarray:
     if scaling is None:
         return matrix
     if frequencies is None:

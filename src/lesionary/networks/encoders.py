@@ -1,5 +1,7 @@
 """Frozen pretrained encoders: a picture in, the pooled activations of several depths out."""
 
+import math
+
 import numpy as np
 import timm
 import torch
@@ -22,15 +24,39 @@ class _Pooled(torch.nn.Module):
         self.network, self.standardise = network, standardise
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        return torch.cat([one.mean(dim=(2, 3) if one.ndim == 4 else 1) for one in self.maps(pictures)], dim=1)
+
+    def maps(self, pictures: torch.Tensor) -> list[torch.Tensor]:
+        """Each is (picture, channel, y, x), or (picture, token, channel)."""
         inputs = self.standardise(pictures)
         if hasattr(self.network, "forward_intermediates"):
             maps = self.network.forward_intermediates(inputs, intermediates_only=True)  # type: ignore[operator]
         elif hasattr(self.network, "pretrained_cfg"):
-            return torch.as_tensor(self.network(inputs))
+            return [self.last_map(inputs)]
         else:
             maps = self.network(pixel_values=inputs, output_hidden_states=True).hidden_states
         depths = np.unique(np.linspace(0, len(maps) - 1, _MOST_DEPTHS).round().astype(int))
-        return torch.cat([maps[depth].mean(dim=(2, 3) if maps[depth].ndim == 4 else 1) for depth in depths], dim=1)
+        return [maps[depth] for depth in depths]
+
+    def last_map(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Of a timm network that shows no earlier ones."""
+        return self.network(inputs)[:, None]
+
+
+class _Unpooled(_Pooled):
+    def __init__(self, network: torch.nn.Module, standardise: Standardise, depths: int) -> None:
+        super().__init__(network, standardise)
+        self.depths = depths
+
+    def forward(self, pictures: torch.Tensor) -> list[torch.Tensor]:  # type: ignore[override]
+        def on_grid(tokens: torch.Tensor) -> torch.Tensor:
+            side = math.isqrt(tokens.shape[1])  # Class and register tokens come before those of the patches.
+            return tokens[:, -(side**2) :].transpose(1, 2).unflatten(2, (side, side))
+
+        return [one if one.ndim == 4 else on_grid(one) for one in self.maps(pictures)[: self.depths]]
+
+    def last_map(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self.network.forward_features(inputs)  # type: ignore[operator]
 
 
 def tagged_name(name: str) -> str:
@@ -49,9 +75,16 @@ def export_encoder(weights: Weights) -> bytes:
         return to_onnx(network, torch.zeros(2, 3, side_px, side_px))
 
 
-def _from_timm(weights: Weights) -> tuple[_Pooled, int]:
+def export_maps(weights: Weights, side_px: int, depths: int) -> bytes:
+    """As `export_encoder`, but it returns the maps of the first `depths` of up to five depths, unpooled."""
+    with explaining_failure(weights):
+        pooled, side_px = _from_timm(weights, side_px) if weights.is_timm else _from_transformers(weights)
+        return to_onnx(_Unpooled(pooled.network, pooled.standardise, depths), torch.zeros(2, 3, side_px, side_px))
+
+
+def _from_timm(weights: Weights, flexible_px: int = _FLEXIBLE_PX) -> tuple[_Pooled, int]:
     known = timm_configuration(weights)[2]
-    side_px = min(known["input_size"][-1], _LARGEST_FIXED_PX) if known.get("fixed_input_size") else _FLEXIBLE_PX
+    side_px = min(known["input_size"][-1], _LARGEST_FIXED_PX) if known.get("fixed_input_size") else flexible_px
     return _Pooled(
         *load_backbone(Backbone(name=weights.name, weights=weights), side_px=side_px, num_classes=0)
     ), side_px

@@ -1,4 +1,4 @@
-"""The losses of LesaNet and its baselines (Yan et al. 2019). Logits and labels are (lesion, tag); labels are boolean."""
+"""The losses of LesaNet and its baselines (Yan et al. 2019). Logits and boolean labels are (lesion, tag)."""
 
 import torch
 from torch import Tensor
@@ -30,7 +30,7 @@ def hard_example_loss(logits: Tensor, labels: Tensor, is_reliable: Tensor) -> Te
 
 
 def tag_similarity(labels: Tensor) -> Tensor:
-    """|X ∩ Y|² / |X ∪ Y| for each pair of lesions."""
+    """For each pair of lesions, the square of the number of shared tags, over the number that either has."""
     shared = (labels.double() @ labels.double().T).float()  # Doubles stay exact under mixed precision.
     counts = shared.diagonal()
     return shared**2 / (counts[:, None] + counts - shared).clamp(min=1)

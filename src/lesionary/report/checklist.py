@@ -1,5 +1,7 @@
 """Which topics of the CLAIM and TRIPOD+AI reporting guidelines a run answers."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from lesionary.report.blocks import Section, Table, Text
@@ -19,7 +21,8 @@ _FOR_THE_AUTHORS = {
 }
 
 
-def checklist_section(*, is_external: bool, has_subgroups: bool, has_model: bool) -> Section:
+def checklist_section(*, is_external: bool, has_subgroups: bool, has_model: bool, own: Mapping[str, str] | None = None) -> Section:
+    """`own` says where a task's report answers a topic, if not where that of classes does."""
     answered = {
         "Flow of participants": "The flow diagram and the rows left out.",
         "Participant characteristics": "The table of characteristics, with missing values.",
@@ -30,6 +33,7 @@ def checklist_section(*, is_external: bool, has_subgroups: bool, has_model: bool
         "Performance with uncertainty": "Discrimination, calibration and clinical utility, with intervals.",
         "Comparators": "The paired comparisons.",
         "Failure analysis": "The confusion matrix and the most confident errors.",
+        **(own or {}),
     }
     depending = [
         (is_external, "External validation", "This report.", "Run 'lesionary evaluate' on a cohort from elsewhere."),

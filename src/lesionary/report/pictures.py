@@ -26,7 +26,18 @@ def thumbnails(readings: Sequence[Reading], workspace: Workspace) -> list[bytes]
 
 
 def _thumbnail(cache: Cache, reading: Reading) -> bytes:
-    return to_jpeg(np.hstack([outlined(view, view.largest_slice) for view in reading.lesions(cache)]))
+    views = reading.lesions(cache)
+    return to_jpeg(np.hstack([_boxed(one) if one.context else outlined(one, one.largest_slice) for one in views]))
+
+
+def _boxed(lesion: Lesion) -> np.ndarray:
+    """The wide view, with the lesion's box."""
+    assert lesion.context is not None
+    plane = lesion.context.values[1]
+    values = cut_crop(plane, (1, 1), (np.array(plane.shape) - 1) / 2, len(plane), SIDE_PX)
+    offsets = np.abs(np.arange(SIDE_PX) - (SIDE_PX - 1) / 2) * len(plane) / SIDE_PX
+    box, near = (np.outer(*(offsets <= side / 2 + margin for side in lesion.context.extent_yx_px)) for margin in (1, 8))
+    return _with_outline(to_unit_range(values, _window(lesion, values[near])), box)
 
 
 def shown_side(lesion: Lesion) -> float:
@@ -40,15 +51,20 @@ def shown_square(lesion: Lesion, plane: np.ndarray) -> np.ndarray:
 def outlined(lesion: Lesion, index: int) -> np.ndarray:
     """Slice `index` as (y, x, RGB), black where the image ends."""
     values, mask = shown_square(lesion, lesion.filled[index]), shown_square(lesion, lesion.mask[index]) >= 0.5
-    window = WINDOW[lesion.modality]
-    if lesion.modality == "CT" and np.percentile(values, 25) > _LUNG_BELOW_HU:
-        window = SOFT_TISSUE_WINDOW_HU
     offsets = (np.arange(SIDE_PX) - (SIDE_PX - 1) / 2) * shown_side(lesion) / SIDE_PX
     rows, columns = (
         np.abs(lesion.centre_zyx[axis] + offsets / lesion.spacing_zyx[axis] - (length - 1) / 2) <= length / 2
         for axis, length in enumerate(lesion.values.shape[1:], start=1)
     )
-    grey = to_unit_range(values, window) * np.outer(rows, columns)
+    return _with_outline(to_unit_range(values, _window(lesion, values)) * np.outer(rows, columns), mask)
+
+
+def _window(lesion: Lesion, values: np.ndarray) -> tuple[float, float]:
+    is_soft_tissue = lesion.modality == "CT" and np.percentile(values, 25) > _LUNG_BELOW_HU
+    return SOFT_TISSUE_WINDOW_HU if is_soft_tissue else WINDOW[lesion.modality]
+
+
+def _with_outline(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
     rgb = np.repeat((255 * grey).astype(np.uint8)[..., None], 3, axis=2)
     rgb[mask & ~ndimage.binary_erosion(mask, np.ones((3, 3)))] = _OUTLINE_RGB
     return rgb

@@ -78,6 +78,11 @@ class Findings:
         )
 
     @property
+    def description_lines(self) -> list[str]:
+        """Lines that several methods share appear once."""
+        return list(dict.fromkeys(line for text in self.descriptions.values() for line in text.split("\n")))
+
+    @property
     def cautions(self) -> list[str]:
         """The last lines of every verdict."""
         winner = (

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.consistency import check_images, describe_layout, layout_of, notes_of, reading_notes
@@ -15,6 +17,9 @@ from lesionary.errors import listed
 from lesionary.features.base import Featuriser
 from lesionary.images.lesion import Marker, Scale
 from lesionary.learners.examples import Inputs
+from lesionary.store.run_folder import RunFolder
+from lesionary.tasks.similar.index import Index
+from lesionary.tasks.similar.looks import Looks
 from lesionary.tasks.plan import Plan
 from lesionary.tasks.seen import flag_seen, leave_out_seen
 from lesionary.tasks.study import Study
@@ -37,6 +42,27 @@ class LesionTask(Task):
     def model_fields(self, plan: Plan, inputs: Inputs, predictor: Predictor, workspace: Workspace) -> dict[str, object]:
         readings = [plan.study.readings[index] for index in plan.final_training]
         return {"scale": layout_of(readings[0]), "markers": sorted({reading.source.marker for reading in readings})}
+
+    def write_beside_model(
+        self, model: LesionModel, plan: Plan, inputs: Inputs, folder: RunFolder, workspace: Workspace
+    ) -> None:
+        rows, study = plan.final_training, plan.study
+        cases, readings = [study.cohort.cases[row] for row in rows], [study.readings[row] for row in rows]
+        embeddings, looks = self.embed(model, inputs.take(rows)), None
+        if embeddings is None:
+            looks, embeddings = Looks.fit(model.predictor, readings, workspace)
+        labels = self.labels_in_words(study.truth.take(rows))
+        Index.of(cases, readings, labels, embeddings, looks, workspace).save(folder)
+
+    def embed(self, model: Any, inputs: Inputs) -> np.ndarray | None:
+        """Rows of unit length, in which `similar` measures distance. With None it goes by the lesions' looks."""
+        return None
+
+    def labels_in_words(self, truth: Any) -> list[str]:
+        raise NotImplementedError
+
+    def answers_in_words(self, model: Any, inputs: Inputs) -> list[str]:
+        raise NotImplementedError
 
 
 def read_for_training(

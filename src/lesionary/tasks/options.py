@@ -49,3 +49,4 @@ class StudyOptions(CommonStudyOptions, ScoringOptions, total=False):
 
     classes: Sequence[str] | None
     max_miss_rate: float | None
+    ontology: Path | str | None

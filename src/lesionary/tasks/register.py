@@ -14,6 +14,7 @@ from lesionary.tasks.task import Task
 TASKS = {
     "classify": "classes.task:Classify",
     "triage": "classes.task:Triage",
+    "tag": "tags.task:Tag",
     "tissue": "tissue.task:Tissue",
 }
 _FLAGS = {"label_map": "map", "references": "reference"}

@@ -18,6 +18,7 @@ from lesionary.report.blocks import Contents
 from lesionary.store.files import safe_file_name
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
+from lesionary.targets.classes import ClassTruth
 from lesionary.targets.head import HeadPlan
 from lesionary.tasks.classes.feature_recipes import FEATURE_RECIPES
 from lesionary.tasks.classes.findings import ClassFindings
@@ -104,6 +105,12 @@ class _ClassTask(LesionTask):
         )  # Loads matplotlib, which predict does without.
 
         return write_findings(findings, folder, workspace)
+
+    def labels_in_words(self, truth: ClassTruth) -> list[str]:
+        return [truth.target.classes[label] for label in truth.labels]
+
+    def answers_in_words(self, model: ClassModel, inputs: Inputs) -> list[str]:
+        return list(model.predictor.predict(inputs).columns(model.predictor.head.target)["prediction"])
 
     def chosen(self, model: ClassModel) -> Mapping[str, object]:
         return {"weights": model.predictor.head.source_weights, "thresholds": model.predictor.head.thresholds}

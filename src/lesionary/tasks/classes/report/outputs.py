@@ -18,6 +18,7 @@ from lesionary.tasks.classes.report.verdict import verdict_of
 from lesionary.tasks.classes.report.visits import visit_section
 from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section, training_section
+from lesionary.tasks.sections.lesions import methods_section
 from lesionary.tasks.sections.subgroups import subgroup_section
 
 
@@ -46,7 +47,7 @@ def write_findings(findings: ClassFindings, folder: RunFolder, workspace: Worksp
         *training_section(findings),
         paper.cohort_section(findings),
         *notes_section(study.cohort),
-        paper.methods_section(findings),
+        methods_section(paper.methods_paragraph(findings)),
         checklist_section(
             is_external=findings.command == "evaluate",
             has_subgroups=bool(subgroups),

@@ -1,0 +1,1 @@
+"""The most similar training lesions, for any task on lesions."""

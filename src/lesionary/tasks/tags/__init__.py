@@ -1,0 +1,1 @@
+"""The task `tag`: body part, type and attributes."""

@@ -18,7 +18,9 @@ def labels_of(*rows):
 
 def narrow_network():
     torch.manual_seed(0)
-    return LesaNet(Vgg([[2], [3], [4], [5], [6]]), [2, 3, 4, 5, 6], views=1, cells=5, tags=4, propagates=True, objective=None)
+    return LesaNet(
+        Vgg([[2], [3], [4], [5], [6]]), [2, 3, 4, 5, 6], views=1, cells=5, tags=4, propagates=True, objective=None
+    )
 
 
 def test_weights_follow_the_paper_and_stay_finite_for_tags_that_none_or_all_have():

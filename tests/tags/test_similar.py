@@ -44,7 +44,9 @@ def test_no_neighbour_is_of_the_cases_own_patient(tagged, bodies, tmp_path, know
 
 def test_report_text_is_shown_only_when_asked(tagged, bodies, tmp_path):
     bodies.tail(2).to_csv(tmp_path / "new.csv", index=False)
-    done = command("similar", tmp_path / "new.csv", "--model", tagged.model_path, "-o", tmp_path / "a", "--show-reports")
+    done = command(
+        "similar", tmp_path / "new.csv", "--model", tagged.model_path, "-o", tmp_path / "a", "--show-reports"
+    )
     assert done.returncode == 0, done.stderr
     similar(bodies.tail(2), tagged, tmp_path / "b")
     for name in ("report.html", "similar.csv"):

@@ -81,7 +81,9 @@ def test_v5_synonyms_merge_a_blank_is_no_label_and_none_is_no_tag(bodies, tag, t
     table.loc[:3, "tags"] = ["Hepatic| liver |liver", "", "none", "left lung|liver"]
     run = tag(table, tmp_path, method="frozen")
     assert run.predictions["tags"].head(2).tolist() == ["abdomen|liver", ""]
-    assert "1 row with no tags: row 3" in str(run.notes) and "exclude each other, and were kept: row 5" in str(run.notes)
+    assert "1 row with no tags: row 3" in str(run.notes) and "exclude each other, and were kept: row 5" in str(
+        run.notes
+    )
 
 
 def test_v5_an_unknown_tag_stops_a_run_with_an_ontology_and_makes_a_flat_list_without(bodies, tag, tmp_path):
@@ -146,7 +148,13 @@ def test_a_cohort_that_is_fitted_in_parts_learns_too(bodies, tag, tmp_path, monk
 
 
 def test_lesanet_and_its_baselines_run_on_the_same_folds(bodies, tag, tmp_path):
-    methods = ["lesanet", "lesanet:propagation=false:expansion=false:least_cases=3", "plain", "warp", "lesion-embedding"]
+    methods = [
+        "lesanet",
+        "lesanet:propagation=false:expansion=false:least_cases=3",
+        "plain",
+        "warp",
+        "lesion-embedding",
+    ]
     run = tag(bodies.head(30), tmp_path, TINY_NETWORK, lesionary.compare, methods=methods)
     assert_agrees_with_the_ontology(run.predictions)
     by_method = {chances(own).to_numpy().tobytes() for _, own in run.predictions.groupby("method")}

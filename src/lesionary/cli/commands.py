@@ -192,6 +192,7 @@ def similar(
     sheet: o.Sheet = None,
     device: o.Device = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     cache: o.CacheFolder = None,
     quiet: o.Quiet = False,
 ) -> None:

@@ -20,11 +20,15 @@ CohortPath = Annotated[Path, Argument(metavar="COHORT", help="The table: CSV, TS
 _OUT = _option("--out", "-o", metavar="DIR", help="The output folder.")
 Out = Annotated[Path, _OUT]
 OptionalOut = Annotated[Path | None, _OUT]
-Task = Annotated[str, _option("--task", metavar="TASK", help="classify, triage (three ordered classes) or tag.")]
+Task = Annotated[
+    str, _option("--task", metavar="TASK", help="classify, triage (three ordered classes), tag or tissue.")
+]
 Model = Annotated[Path, _option("--model", metavar="DIR", help="The folder 'model' that train wrote.")]
 Cases = Annotated[list[Path], Argument(metavar="COHORT|IMAGE...", help="A table, or image files.")]
 Masks = Annotated[list[Path] | None, _option("--mask", metavar="FILE", help="One for each image file.")]
-Cells = Annotated[Many, _option("--cell", metavar="COLUMN=VALUE", help="For image files, such as modality=MR or age=61.")]
+Cells = Annotated[
+    Many, _option("--cell", metavar="COLUMN=VALUE", help="For image files, such as modality=MR or age=61.")
+]
 
 Columns = Annotated[Many, _option("--column", metavar="NAME=YOURS", panel=_TABLE, help="Such as label=Histology.")]
 Sheet = Annotated[str | None, _option("--sheet", metavar="NAME", panel=_TABLE, help="The worksheet to read.")]
@@ -35,7 +39,8 @@ LabelMap = Annotated[
     Many, _option("--map", metavar="OLD=NEW", panel=_TABLE, help="Rename a label; OLD= leaves it out.")
 ]
 Ontology = Annotated[
-    Path | None, _option("--ontology", metavar="FILE", panel=_TABLE, help="A table or list of terms. Default: built in.")
+    Path | None,
+    _option("--ontology", metavar="FILE", panel=_TABLE, help="A table or list of terms. Default: built in."),
 ]
 SkipBad = Annotated[bool, _option("--skip-bad", panel=_TABLE, help="Go on without cases that cannot be read.")]
 

@@ -11,6 +11,18 @@ from lesionary.features.samples import Cube, SliceStack, VoxelPatches
 from lesionary.features.tiles import ColourTexture, TilePixels
 
 AnyFeaturiser = Annotated[
-    LogSize | Radiomics | Embedding | SliceStack | VoxelPatches | Cube | Layout | BoxMeasures | ContextCrop | ContextEmbedding | RegionMaxima | TilePixels | ColourTexture,
+    LogSize
+    | Radiomics
+    | Embedding
+    | SliceStack
+    | VoxelPatches
+    | Cube
+    | Layout
+    | BoxMeasures
+    | ContextCrop
+    | ContextEmbedding
+    | RegionMaxima
+    | TilePixels
+    | ColourTexture,
     Field(discriminator="kind"),
 ]

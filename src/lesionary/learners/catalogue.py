@@ -6,14 +6,22 @@ from pydantic import Field
 
 from lesionary.learners.forest import ForestScorer
 from lesionary.learners.graded import GradedScorer
-from lesionary.learners.logistic import LogisticScorer
 from lesionary.learners.lesanet import LesaNetScorer
-from lesionary.learners.tag_ridge import TagRidgeScorer
+from lesionary.learners.logistic import LogisticScorer
 from lesionary.learners.ridge import RidgeScorer
+from lesionary.learners.tag_ridge import TagRidgeScorer
 from lesionary.learners.tile_network import TileScorer
 from lesionary.learners.voting import SliceScorer, VoxelScorer
 
 AnyScorer = Annotated[
-    RidgeScorer | ForestScorer | SliceScorer | VoxelScorer | GradedScorer | TagRidgeScorer | LesaNetScorer | TileScorer | LogisticScorer,
+    RidgeScorer
+    | ForestScorer
+    | SliceScorer
+    | VoxelScorer
+    | GradedScorer
+    | TagRidgeScorer
+    | LesaNetScorer
+    | TileScorer
+    | LogisticScorer,
     Field(discriminator="kind"),
 ]

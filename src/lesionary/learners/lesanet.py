@@ -1,7 +1,7 @@
 """Trains LesaNet or one of its baselines. After the trunk the network is linear, so it predicts in plain arrays."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from scipy.special import expit
@@ -20,8 +20,6 @@ from lesionary.targets.tag_head import PAPER_THRESHOLDS, f1_by_threshold, paper_
 from lesionary.targets.tags import TagTarget, TagTruth, TrainingLabels
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from lesionary.networks.lesanet import LesaNet
 
 Trunk = Literal["frozen", "narrow", "vgg16"]
@@ -120,15 +118,13 @@ class LesaNetLearner(Learner):
     has_triplets: bool
 
     def fit(self, examples: Examples[TagTruth], context: FitContext) -> LesaNetScorer:
-        import torch
-
         from lesionary.networks.export import refill_onnx
         from lesionary.networks.training import Batch, Lesson, train_network
 
         truth, target = examples.truth, examples.truth.target
         trained, spared = self._parts(examples, context.seed)
         labels = self.labels.of(truth)
-        is_learnt = labels.any(axis=0)
+        is_learnt = labels.sum(axis=0) > 0
         values, boxes = (examples.inputs.of(featuriser).values for featuriser in self.featurisers)
         standardising = Standardising.fit(values[trained]) if self.trunk == "frozen" else None
         supervision = self._supervision(labels, boxes, target)
@@ -141,9 +137,7 @@ class LesaNetLearner(Learner):
             return *inputs_at(cases), *(one[cases] for one in supervision)
 
         def outputs(network: "LesaNet", cases: np.ndarray, which: int) -> np.ndarray:
-            device = network.scores.weight.device
-            batches = ([torch.from_numpy(one).to(device) for one in inputs_at(rows)] for rows in _in_batches(cases))
-            return np.vstack([network(*one)[which].cpu().numpy() for one in batches])
+            return np.vstack([network.outputs(*inputs_at(rows))[which] for rows in _in_batches(cases)])
 
         def shortfall_of_f1(network: "LesaNet") -> float:
             if self.objective == "embedding":
@@ -169,7 +163,10 @@ class LesaNetLearner(Learner):
         def layer(name: str) -> _Linear:
             return _Linear(weight=state[f"{name}.weight"], bias=state[f"{name}.bias"])
 
-        example, trunk = np.zeros((2, *values.shape[2:]), np.float32), network.trunk
+        example, trunk = (
+            np.zeros((2, *values.shape[2:]), np.float32),
+            None if standardising else network.get_submodule("trunk"),
+        )
         scorer = LesaNetScorer(
             featurisers=self.featurisers,
             trunk=np.frombuffer(refill_onnx(trunk, example, f"vgg {self.trunk}"), np.uint8) if trunk else None,
@@ -209,19 +206,17 @@ class LesaNetLearner(Learner):
         measures = np.column_stack([np.log(boxes[:, 0, 0]).mean(axis=1), _PLACE_WEIGHT * boxes[:, 0, 1]])
         return target.with_ancestors(labels)[:, is_coarse], measures.astype(np.float32)
 
-    def _objective(self, labels: np.ndarray, is_ancestor: np.ndarray) -> Callable[..., "Tensor"]:
-        from torch import from_numpy
-
+    def _objective(self, labels: np.ndarray, is_ancestor: np.ndarray) -> Callable[..., Any]:
         from lesionary.networks import lesanet
 
         if self.objective == "embedding":
             return lesanet.embedding_objective
         if self.objective == "warp":
-            return lesanet.warp_objective(from_numpy(is_ancestor))
+            return lesanet.warp_objective(is_ancestor)
         switches = self.model_dump(include={"is_weighted", "propagates", "mines_hard_examples", "has_triplets"})
-        return lesanet.tagging_objective(from_numpy(labels), **switches)
+        return lesanet.tagging_objective(labels, **switches)
 
-    def _network(self, views: int, tags: int, objective: Callable[..., "Tensor"]) -> "LesaNet":
+    def _network(self, views: int, tags: int, objective: Callable[..., Any]) -> "LesaNet":
         from lesionary.networks.lesanet import LesaNet, Vgg
 
         return LesaNet(

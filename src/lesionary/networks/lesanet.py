@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_max_pool2d, normalize
@@ -77,6 +78,11 @@ class LesaNet(Trainable):
             pooled.append(torch.cat([adaptive_max_pool2d(stage[:, *box], self.cells) for stage, box in regions]))
         return torch.stack(pooled).flatten(2).unflatten(0, crops.shape[:2])
 
+    def outputs(self, inputs: np.ndarray, extents_yx_px: np.ndarray) -> list[np.ndarray]:
+        """`forward`, from and to plain arrays."""
+        given = (torch.from_numpy(one).to(self.scores.weight.device) for one in (inputs, extents_yx_px))
+        return [one.detach().cpu().numpy() for one in self(*given)]
+
     def loss(self, *batch: Tensor) -> Tensor:
         return self.objective(*self(*batch[:2]), *batch[2:])
 
@@ -85,10 +91,10 @@ class LesaNet(Trainable):
 
 
 def tagging_objective(
-    training_labels: Tensor, *, is_weighted: bool, propagates: bool, mines_hard_examples: bool, has_triplets: bool
+    training_labels: np.ndarray, *, is_weighted: bool, propagates: bool, mines_hard_examples: bool, has_triplets: bool
 ) -> Callable[..., Tensor]:
     """WCE(s) + WCE(s') + RHEM(s) + 5·TRIPLET, or those of them that are switched on."""
-    weights = torch.stack(tag_losses.label_weights(training_labels))
+    weights = torch.stack(tag_losses.label_weights(torch.as_tensor(training_labels)))
     weights = weights if is_weighted else torch.ones_like(weights)
 
     def loss(logits: Tensor, propagated: Tensor, embeddings: Tensor, labels: Tensor, is_reliable: Tensor) -> Tensor:
@@ -104,10 +110,13 @@ def tagging_objective(
     return loss
 
 
-def warp_objective(is_ancestor: Tensor) -> Callable[..., Tensor]:
+def warp_objective(is_ancestor: np.ndarray) -> Callable[..., Tensor]:
     def loss(logits: Tensor, propagated: Tensor, embeddings: Tensor, labels: Tensor, is_reliable: Tensor) -> Tensor:
         # It grows with the number of tags, which cross-entropy does not; one learning rate is to suit both.
-        return tag_losses.warp_loss(logits, labels, is_ancestor.to(labels.device)) / logits.shape[1] ** 0.5
+        return (
+            tag_losses.warp_loss(logits, labels, torch.as_tensor(is_ancestor, device=labels.device))
+            / logits.shape[1] ** 0.5
+        )
 
     return loss
 

@@ -21,7 +21,9 @@ _FOR_THE_AUTHORS = {
 }
 
 
-def checklist_section(*, is_external: bool, has_subgroups: bool, has_model: bool, own: Mapping[str, str] | None = None) -> Section:
+def checklist_section(
+    *, is_external: bool, has_subgroups: bool, has_model: bool, own: Mapping[str, str] | None = None
+) -> Section:
     """`own` says where a task's report answers a topic, if not where that of classes does."""
     answered = {
         "Flow of participants": "The flow diagram and the rows left out.",

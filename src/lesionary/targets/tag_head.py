@@ -103,7 +103,7 @@ class TagHeadPlan:
         self, held_out: Sequence[np.ndarray], truth: TagTruth, patients: np.ndarray, learnt: Mapping[str, Any]
     ) -> TagHead:
         labels, target = self.labels.of(truth), truth.target
-        is_learnt, thresholds = labels.any(axis=0), {tag: values[0] for tag, values in learnt.items()}
+        is_learnt, thresholds = labels.sum(axis=0) > 0, {tag: values[0] for tag, values in learnt.items()}
         head = TagHead(target=target, is_learnt=is_learnt, calibration=None, thresholds=thresholds, top=self.top)
         if not (self.needs_held_out and is_learnt.any()):
             return head
@@ -124,6 +124,6 @@ def f1_by_threshold(probabilities: np.ndarray, truth: TagTruth, thresholds: np.n
 
 def paper_thresholds(probabilities: np.ndarray, truth: TagTruth) -> dict[str, float]:
     """For each tag with positives, that of 0.3 … 0.9 with the best F1, or 1 if none gives a hit (Yan et al. 2019)."""
-    f1, has_positives = f1_by_threshold(probabilities, truth, PAPER_THRESHOLDS), truth.present.any(axis=0)
+    f1, has_positives = f1_by_threshold(probabilities, truth, PAPER_THRESHOLDS), truth.present.sum(axis=0) > 0
     best = np.where(f1.any(axis=0), PAPER_THRESHOLDS[f1.argmax(axis=0)], 1.0)
     return dict(zip(truth.target.names(has_positives), best[has_positives].tolist(), strict=True))

@@ -43,7 +43,7 @@ def _auc_within_folds(
     is_positive: np.ndarray, is_scored: np.ndarray, scores: np.ndarray, folds: np.ndarray | None, weights: np.ndarray
 ) -> np.ndarray:
     """Only pairs that one model scored are compared. If there are none, all are."""
-    mixed = [] if folds is None else np.intersect1d(folds[is_positive], folds[is_scored & ~is_positive])
+    mixed = np.empty(0) if folds is None else np.intersect1d(folds[is_positive], folds[is_scored & ~is_positive])
     in_order, pairs = np.zeros(len(weights)), np.zeros(len(weights))
     for chosen in [is_scored & (folds == fold) for fold in mixed] or [is_scored] * bool(is_positive.any()):
         its_weights, its_positives = weights[:, chosen], is_positive[chosen]

@@ -18,10 +18,10 @@ from lesionary.features.base import Featuriser
 from lesionary.images.lesion import Marker, Scale
 from lesionary.learners.examples import Inputs
 from lesionary.store.run_folder import RunFolder
-from lesionary.tasks.similar.index import Index
-from lesionary.tasks.similar.looks import Looks
 from lesionary.tasks.plan import Plan
 from lesionary.tasks.seen import flag_seen, leave_out_seen
+from lesionary.tasks.similar.index import Index
+from lesionary.tasks.similar.looks import Looks
 from lesionary.tasks.study import Study
 from lesionary.tasks.task import Task
 from lesionary.tasks.variables import Variables, check_categories, read_covariates

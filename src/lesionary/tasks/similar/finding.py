@@ -37,7 +37,9 @@ def write_similar(
     assert embeddings is not None
     found = [
         [(index.entries[at], distance) for at, distance in zip(*own, strict=True) if np.isfinite(distance)]
-        for own in zip(*nearest(embeddings, index.embeddings, count, index.own_entries(cohort, new.readings)), strict=True)
+        for own in zip(
+            *nearest(embeddings, index.embeddings, count, index.own_entries(cohort, new.readings)), strict=True
+        )
     ]
     rows = [
         (case.case_id, rank, entry.case_id, distance, entry.patient_id, entry.label, entry.report)
@@ -68,7 +70,9 @@ def _spaced(label: str) -> str:
 
 
 def _verdict(index: Index, new: NewLesions, found_counts: list[int], count: int, shows_reports: bool) -> Verdict:
-    headline = f"The nearest of {counted(len(index.entries), 'training lesion')} for {counted(len(found_counts), 'case')}."
+    headline = (
+        f"The nearest of {counted(len(index.entries), 'training lesion')} for {counted(len(found_counts), 'case')}."
+    )
     if new.cohort.failures:
         headline += f" {counted(len(new.cohort.failures), 'case')} failed."
     measure = (

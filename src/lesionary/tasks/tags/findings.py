@@ -54,7 +54,9 @@ class TagFindings(Findings):
         groups = {(f"{kind.capitalize()}s", f"_{kind.replace(' ', '_')}"): kinds == kind for kind in get_args(Kind)}
         for low, high in _BANDS:
             band = f"{low} to {high}" if np.isfinite(high) else f"{low} or more"
-            groups[f"{band} positives", f"_{band.replace(' ', '_')}"] = (self.positives >= low) & (self.positives <= high)
+            groups[f"{band} positives", f"_{band.replace(' ', '_')}"] = (self.positives >= low) & (
+                self.positives <= high
+            )
         return {key: members & self.is_scorable for key, members in groups.items() if self.is_scorable[members].any()}
 
     @property

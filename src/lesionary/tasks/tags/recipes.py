@@ -155,12 +155,11 @@ class NetworkRecipe(_EncoderRecipe):
         preset = self.preset or ("small" if setting.workspace.device == "cpu" else "full")
         trunk: Trunk = "vgg16" if preset == "full" else "frozen" if self.has_encoder else "narrow"
         source = self._region_maxima(setting.workspace) if trunk == "frozen" else ContextCrop()
-        given = self.model_dump(include={"epochs", "batch_size", "learning_rate"}) | {"most_steps": self.steps}
         labels = TrainingLabels(positives=self.positives, expands=self.expansion, least_cases=self.least_cases)
         learner = LesaNetLearner(
             featurisers=(source, BoxMeasures()),
             trunk=trunk,
-            schedule=self.schedules[trunk].model_copy(update={key: value for key, value in given.items() if value}),
+            schedule=self.schedules[trunk].with_settings(self.epochs, self.steps, self.batch_size, self.learning_rate),
             stops_early=preset == "full" if self.early_stopping is None else self.early_stopping,
             labels=labels,
             objective=self.objective,
@@ -197,7 +196,7 @@ class NetworkRecipe(_EncoderRecipe):
         ]
         return [
             f"A multiscale network (after Yan et al. 2019) max-pooled the stages of {trunk} over the lesion's box and "
-            f"the wide view. It was trained by SGD for up to {schedule.epochs} epochs on four fifths of the training "
+            f"the wide view. It was trained by {schedule.describe()} on four fifths of the training "
             f"patients; the others chose {'the epoch and ' * learner.stops_early}each tag's threshold by F1 (0.5 for "
             "a tag that they lacked, and for all tags with fewer than 10 patients).",
             f"For {name}, it learnt with {listed(parts)}.",

@@ -68,7 +68,9 @@ def propagation_section(findings: TagFindings) -> list[Section]:
     matrix = pd.DataFrame(change + np.eye(len(tags)), columns=[f"from_{tag}" for tag in tags])
     matrix.insert(0, "to", tags)
     caption = f"The propagation matrix of {name} for the most frequent tags, without its diagonal"
-    figure = draw("propagation", caption + "; the mean over folds" * findings.is_cross_validated + ".", plot, (7.2, 6.4))
+    figure = draw(
+        "propagation", caption + "; the mean over folds" * findings.is_cross_validated + ".", plot, (7.2, 6.4)
+    )
     table = pd.DataFrame(rows, columns=["From", "To", "Weight"]).drop_duplicates()
     strongest = Table(table, "The strongest links. The file has the whole matrix.", "propagation", matrix, True)
     return [Section("Score propagation", [Figures([figure]), strongest])]

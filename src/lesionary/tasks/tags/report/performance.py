@@ -103,7 +103,9 @@ def tags_section(findings: TagFindings, tags: pd.DataFrame) -> Section:
     ):
         if names:
             count = counted(len(names), "tag")
-            blocks.append(Text(f"Left out of the averages, with no {lack} test lesion ({count}): {listed(names, 200)}."))
+            blocks.append(
+                Text(f"Left out of the averages, with no {lack} test lesion ({count}): {listed(names, 200)}.")
+            )
     return Section("Each tag", blocks)
 
 

@@ -11,8 +11,9 @@ from lesionary.slides.slide import Pixels, Slide
 from lesionary.store.records import Array, Record
 
 _MASK_MPP = 8.0  # The membranes of fat cells still show at this scale.
+_SINGLE_TILE_PX = 256
 _MOST_MASK_PIXELS = 5_000_000
-_FEWEST_MASK_PIXELS = 10_000
+_FEWEST_MASK_PIXELS = 150_000  # A small slide is looked at more closely.
 
 
 class Tissue(Record):
@@ -85,8 +86,8 @@ def mask_downsample(slide: Slide) -> float:
 
 
 def find_tissue(slide: Slide, overview: Pixels | None = None) -> Tissue:
-    """All of a plain picture, or what is not glass, ink or dirt on a scan. `overview` is at `mask_downsample`."""
-    if slide.is_plain or slide.mpp is None:
+    """All of a picture or a single tile; else what is not glass, ink or dirt on a scan. `overview` is at `mask_downsample`."""
+    if slide.is_plain or slide.mpp is None or max(slide.size_px) <= _SINGLE_TILE_PX:
         return Tissue.everywhere(slide.size_px)
     from lesionary.slides.detection import tissue_mask  # scipy is slow to load, and tile workers do without it.
 

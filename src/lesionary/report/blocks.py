@@ -63,6 +63,8 @@ class Picture:
 class Gallery:
     pictures: Sequence[Picture]
     is_wide: bool = False
+    is_large: bool = False  # Two pictures fill the page's width, or one if it is alone.
+    legend: Sequence[tuple[str, str]] = ()  # Each a name and its colour, '#rrggbb'.
 
 
 @dataclass(frozen=True)

@@ -35,13 +35,13 @@ def tissue_mask(overview: Pixels, mpp: float, background: Colour) -> np.ndarray:
     darkest = np.minimum(np.minimum(red, green), blue)
     chroma = np.maximum(np.maximum(red, green), blue) - darkest
     no_ink = ~ink_mask(red, green, blue, mpp)
-    # JPEG smears a little of strong colour over the glass beside it, and leaves ripples there.
-    reach_px = odd_side(min(_JPEG_REACH_PX, 2 * _GAP_UM / mpp) - 1)
-    is_own_colour = chroma >= grown(chroma, reach_px) // 4
-    stained = (chroma >= _CLEAR_CHROMA + (255 - darkest) // 16) & is_own_colour & no_ink
-    tinted = stained | ((chroma >= _FAINT_CHROMA) & (darkest > _DARKEST_GLASS) & is_own_colour & no_ink)
-    is_own_shade = 255 - green >= (255 - eroded(green, reach_px)) // 6
-    faint = tinted | (_lines(green, mpp) & is_own_shade & no_ink)
+    # JPEG smears a little of a strong colour over the glass beside it, and leaves ripples there.
+    reach_px, shade = odd_side(min(_JPEG_REACH_PX, 2 * _GAP_UM / mpp) - 1), 255 - darkest
+    is_own = (shade >= grown(shade, reach_px) // 6) & (shade >= grown(shade, 3) // 2) & no_ink
+    tinted = is_own & (chroma >= grown(chroma, reach_px) // 4)
+    stained = tinted & (chroma >= _CLEAR_CHROMA + shade // 16)
+    tinted = stained | (tinted & (chroma >= _FAINT_CHROMA) & (darkest > _DARKEST_GLASS))
+    faint = tinted | (is_own & _lines(green, mpp))
 
     def pixels(area_um2: float, most_share: float) -> float:
         return min(area_um2 / mpp**2, most_share * faint.size)  # A cropped region has room only for small pieces.
@@ -49,7 +49,7 @@ def tissue_mask(overview: Pixels, mpp: float, background: Colour) -> np.ndarray:
     # Faint marks count only where they cover an area. Scratches, dust and a coverslip's edge do not.
     largest_hole = pixels(max(_LARGEST_FILLED_HOLE_UM2, (12 * mpp) ** 2), 0.01)
     web_px = odd_side(max(_WEB_WIDTH_UM / mpp, 8))
-    spanned = with_holes_filled(closed(faint, odd_side(_GAP_UM / mpp)), largest_hole)
+    spanned = with_holes_filled(closed(faint, odd_side(min(_GAP_UM / mpp, 2 * _LINE_PX))), largest_hole)
     is_dense = ndimage.uniform_filter(faint * np.uint8(255), web_px) >= 255 * _LEAST_WEB_DENSITY
     web = grown(eroded(spanned & is_dense, web_px), web_px + odd_side(web_px / 2) - 1) & spanned
     mask = with_holes_filled(web | closed(stained, 3), largest_hole) & no_ink
@@ -74,7 +74,9 @@ def _on_white(rgb: np.ndarray, background: Colour) -> list[np.ndarray]:
     channels = [np.ascontiguousarray(rgb[..., index]) for index in range(3)]
     is_scanned = (channels[0] != background[0]) | (channels[1] != background[1]) | (channels[2] != background[2])
     tables = np.minimum(np.arange(256) * 255 / _glass_colour(rgb, background)[:, None], 255).round().astype(np.uint8)
-    return [np.where(is_scanned, table[channel], np.uint8(255)) for table, channel in zip(tables, channels, strict=True)]
+    return [
+        np.where(is_scanned, table[channel], np.uint8(255)) for table, channel in zip(tables, channels, strict=True)
+    ]
 
 
 def _glass_colour(rgb: np.ndarray, background: Colour) -> np.ndarray:

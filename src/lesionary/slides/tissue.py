@@ -86,7 +86,10 @@ def mask_downsample(slide: Slide) -> float:
 
 
 def find_tissue(slide: Slide, overview: Pixels | None = None) -> Tissue:
-    """All of a picture or a single tile; else what is not glass, ink or dirt on a scan. `overview` is at `mask_downsample`."""
+    """All of a picture or a single tile; else what is not glass, ink or dirt.
+
+    A caller that has the slide's overview at `mask_downsample` spares reading it again.
+    """
     if slide.is_plain or slide.mpp is None or max(slide.size_px) <= _SINGLE_TILE_PX:
         return Tissue.everywhere(slide.size_px)
     from lesionary.slides.detection import tissue_mask  # scipy is slow to load, and tile workers do without it.

@@ -141,5 +141,5 @@ def test_a_network_cannot_take_its_weights_from_a_file_of_the_user(tmp_path, mon
     x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1024]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Add", ["x", "w"], ["y"])], "adds", [x], [y], [weights])
     network = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)])
-    with pytest.raises(LesionaryError, match="(?i)external"):
+    with pytest.raises(LesionaryError, match=r"(?i)external"):
         OnnxNetwork(network.SerializeToString())

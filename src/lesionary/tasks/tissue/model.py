@@ -43,6 +43,10 @@ class TissueModel(Model):
         return self.predictor.head.target.classes
 
     @property
+    def area_unit(self) -> str:
+        return "px2" if self.mpp is None else "mm2"
+
+    @property
     def featuriser(self) -> TileFeaturiser:
         (featuriser,) = self.predictor.featurisers
         assert isinstance(featuriser, TileFeaturiser)

@@ -53,7 +53,7 @@ def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **optio
         cases = task.read_cohort(cohort, options, needs_patients=True)
         study = task.plan_evaluation(saved, cases, options, workspace)
         inputs = input_hashes(cases, study.readings) | {"model": saved.key}
-        with claim_folder(Path(out), "evaluate", recorded(options), inputs) as folder:
+        with claim_folder(Path(out), "evaluate", recorded(options), inputs, own_files=study.own_files) as folder:
             if folder.is_finished:
                 return finished_before(folder, workspace)
             say_notes(cases, workspace)

@@ -21,7 +21,7 @@ _OUT = _option("--out", "-o", metavar="DIR", help="The output folder.")
 Out = Annotated[Path, _OUT]
 OptionalOut = Annotated[Path | None, _OUT]
 Task = Annotated[
-    str, _option("--task", metavar="TASK", help="classify, triage (three ordered classes), tag or tissue.")
+    str, _option("--task", metavar="TASK", help="classify, triage (three ordered classes), tag, tissue or detect.")
 ]
 Model = Annotated[Path, _option("--model", metavar="DIR", help="The folder 'model' that train wrote.")]
 Cases = Annotated[list[Path], Argument(metavar="COHORT|IMAGE...", help="A table, or image files.")]
@@ -43,6 +43,9 @@ Ontology = Annotated[
     _option("--ontology", metavar="FILE", panel=_TABLE, help="A table or list of terms. Default: built in."),
 ]
 SkipBad = Annotated[bool, _option("--skip-bad", panel=_TABLE, help="Go on without cases that cannot be read.")]
+FullyAnnotated = Annotated[
+    bool, _option("--fully-annotated", panel=_TABLE, help="For detect: slides with no region have every object marked.")
+]
 
 Folds = Annotated[str | None, _option("--folds", metavar="N|loo|site", panel=_STUDY, help="Default: 5, by patient.")]
 Repeats = Annotated[int | None, _option("--repeats", metavar="N", panel=_STUDY, help="Default: 10 under 200 patients.")]
@@ -57,7 +60,7 @@ NoValidate = Annotated[bool, _option("--no-validate", panel=_STUDY, help="Only f
 _METHOD_HELP = (
     "auto (the default), size, radiomics, covariates. For classify: mcms-2d, voxel-1d. "
     "For triage: udm, udm-cs, udm-cs-ca, softmax, binary, regression. "
-    "For tag: lesanet, plain, warp, lesion-embedding, frozen."
+    "For tag: lesanet, plain, warp, lesion-embedding, frozen. For detect: faster-rcnn."
 )
 Method = Annotated[str | None, _option("--method", metavar="NAME", panel=_METHOD, help=_METHOD_HELP)]
 Methods = Annotated[

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from lesionary.features.context import BoxMeasures, ContextCrop, ContextEmbedding, Layout, RegionMaxima
 from lesionary.features.embedding import Embedding
+from lesionary.features.fields import Fields
 from lesionary.features.radiomics import LogSize, Radiomics
 from lesionary.features.samples import Cube, SliceStack, VoxelPatches
 from lesionary.features.tiles import ColourTexture, TilePixels
@@ -17,6 +18,7 @@ AnyFeaturiser = Annotated[
     | SliceStack
     | VoxelPatches
     | Cube
+    | Fields
     | Layout
     | BoxMeasures
     | ContextCrop

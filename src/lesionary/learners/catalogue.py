@@ -4,6 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from lesionary.learners.detection.centres import CentreScorer
+from lesionary.learners.detection.faster_rcnn import FasterRcnnScorer
 from lesionary.learners.forest import ForestScorer
 from lesionary.learners.graded import GradedScorer
 from lesionary.learners.lesanet import LesaNetScorer
@@ -19,6 +21,8 @@ AnyScorer = Annotated[
     | SliceScorer
     | VoxelScorer
     | GradedScorer
+    | CentreScorer
+    | FasterRcnnScorer
     | TagRidgeScorer
     | LesaNetScorer
     | TileScorer

@@ -1,6 +1,7 @@
 """From torch to ONNX, which predicts without torch and outlives library versions."""
 
 import copy
+import io
 import logging
 import warnings
 
@@ -26,6 +27,15 @@ def refill_onnx(network: torch.nn.Module, example: np.ndarray, architecture: str
     with warnings.catch_warnings(action="ignore"):  # About counters, which prediction does not use.
         _traced[key].apply_weights({name: tensor.cpu() for name, tensor in network.state_dict().items()})
     return _serialised(_traced[key])
+
+
+def to_onnx_of_any_size(network: torch.nn.Module, example: np.ndarray) -> bytes:
+    """Export for one picture (1, y, x, 3) of any size. torchvision's detectors are written for the tracing exporter."""
+    content, any_size = io.BytesIO(), {"picture": {1: "y", 2: "x"}}
+    with warnings.catch_warnings(action="ignore"):
+        arguments = (torch.from_numpy(example),)
+        torch.onnx.export(network, arguments, content, dynamo=False, input_names=["picture"], dynamic_axes=any_size)  # type: ignore[arg-type]
+    return content.getvalue()
 
 
 def _trace(network: torch.nn.Module, example: torch.Tensor, *, optimize: bool) -> torch.onnx.ONNXProgram:

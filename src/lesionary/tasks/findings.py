@@ -55,6 +55,11 @@ class Findings:
         return next(iter(self.metric_names))
 
     @property
+    def sampled(self) -> str:
+        """What folds keep together."""
+        return "patient"
+
+    @property
     def badge(self) -> str:
         return "External validation" if self.command == "evaluate" else "Internal validation"
 

@@ -29,6 +29,7 @@ class LabelOptions(TableOptions, total=False):
 class ScoringOptions(LabelOptions, total=False):
     subgroups: Sequence[str]
     references: Sequence[str]
+    fully_annotated: bool
     seed: int
 
 

@@ -64,7 +64,7 @@ class Plan:
         sizes += [len(self.final_training)] * bool(self.to_keep)
         seconds = estimate_seconds(self.to_run, len(self.study.rows), sizes, workers)
         return (
-            f"{counted(len(self.study.rows), noun)} of {counted(len(set(self.study.patients)), 'patient')}; "
+            f"{self.study.size_text(noun)}; "
             f"{self.protocol.description}. Estimated time: {duration(seconds)}, less if cached."
         )
 

@@ -16,6 +16,7 @@ TASKS = {
     "triage": "classes.task:Triage",
     "tag": "tags.task:Tag",
     "tissue": "tissue.task:Tissue",
+    "detect": "detection.task:Detect",
 }
 _FLAGS = {"label_map": "map", "references": "reference"}
 

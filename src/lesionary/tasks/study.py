@@ -9,6 +9,7 @@ import pandas as pd
 
 from lesionary.cohort.cases import Case, Cohort
 from lesionary.cohort.readings import ReadingT
+from lesionary.errors import counted
 from lesionary.targets.base import TruthT
 from lesionary.tasks.variables import Variables
 
@@ -41,6 +42,14 @@ class Study(Generic[TruthT, ReadingT]):
     @property
     def ids(self) -> pd.DataFrame:
         return pd.DataFrame({"case_id": self.case_ids, "patient_id": self.patients})
+
+    @property
+    def own_files(self) -> list[str]:
+        """Outputs with names that a user's files may have, and must not replace them."""
+        return []
+
+    def size_text(self, noun: str) -> str:
+        return f"{counted(len(self.rows), noun)} of {counted(len(set(self.patients)), 'patient')}"
 
     def covariate_values(self) -> dict[str, np.ndarray]:
         return {name: variable.values(self.rows) for name, variable in self.variables.covariates.items()}

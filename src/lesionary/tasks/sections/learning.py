@@ -55,7 +55,7 @@ def learning_curve_section(findings: Findings) -> list[Section]:
     points, metric = findings.curve_points, findings.primary_metric
     if not points:
         return []
-    title = findings.metric_names[metric]
+    title, sampled = findings.metric_names[metric], f"{findings.sampled}s"
     scores = {
         name: [findings.score(point.validated[name].rounds, findings.tested, is_brief=True) for point in points]
         for name in points[0].validated
@@ -67,23 +67,23 @@ def learning_curve_section(findings: Findings) -> list[Section]:
             value, low, high = np.array([[*asdict(one.estimates[metric]).values()] for one in each]).T
             (line,) = axes.plot(patients, value, marker="o", markersize=4, label=short(name))
             axes.fill_between(patients, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
-        axes.set(xlabel="Training patients", ylabel=title, xlim=(0, None))
+        axes.set(xlabel=f"Training {sampled}", ylabel=title, xlim=(0, None))
         axes.legend(loc="lower right")
 
     half = next((index for index, point in enumerate(points) if point.eighths == 4), None)
     if half is None:
         answer = (
-            "The cohort is too small to halve, so this cannot be told from it. That alone speaks for more patients."
+            f"The cohort is too small to halve, so this cannot be told from it. That alone speaks for more {sampled}."
         )
     else:
         gain = scores[findings.main][-1].minus(scores[findings.main][half], metric)
         outlook = "Probably" if gain.low > 0 else "Hardly" if gain.high < _NEGLIGIBLE else "It is too early to say"
         answer = (
-            f"{outlook}. Going from {patients[half]:,.0f} to {patients[-1]:,.0f} training patients changed "
+            f"{outlook}. Going from {patients[half]:,.0f} to {patients[-1]:,.0f} training {sampled} changed "
             f"{in_sentence(title)} by {with_interval(gain, '+.3f')}. A further doubling usually gains less than the "
-            "last, though more patients always narrow the intervals."
+            f"last, though more {sampled} always narrow the intervals."
         )
-    shown = {"Training patients": [f"{count:,.0f}" for count in patients]}
+    shown = {f"Training {sampled}": [f"{count:,.0f}" for count in patients]}
     shown |= {name: [with_interval(one.estimates[metric]) for one in each] for name, each in scores.items()}
     data = pd.DataFrame(
         {"method": name, "training_patients": count, "metric": metric, **asdict(one.estimates[metric])}
@@ -91,7 +91,7 @@ def learning_curve_section(findings: Findings) -> list[Section]:
         for count, one in zip(patients, each, strict=True)
     )
     figure = draw(
-        "learning_curve", "The same test patients, with nested parts of the training patients.", plot, (6.4, 3.4)
+        "learning_curve", f"The same test {sampled}, with nested parts of the training {sampled}.", plot, (6.4, 3.4)
     )
     table = Table(pd.DataFrame(shown), f"{title} with 95% intervals.", "learning_curve", data)
-    return [Section("Would more patients help?", [Text(answer), Figures([figure]), table])]
+    return [Section(f"Would more {sampled} help?", [Text(answer), Figures([figure]), table])]

@@ -1,0 +1,1 @@
+"""Scored boxes: where they overlap, how they merge, and which annotated object each one hits."""

@@ -1,0 +1,1 @@
+"""Learners that find objects in slides and pictures."""

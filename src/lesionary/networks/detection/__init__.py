@@ -1,0 +1,1 @@
+"""Networks that put boxes round objects."""

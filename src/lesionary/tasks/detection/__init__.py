@@ -1,0 +1,1 @@
+"""`detect`: find and count annotated objects, such as glomeruli."""

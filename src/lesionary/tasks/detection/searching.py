@@ -1,0 +1,77 @@
+"""Runs a saved detector over fields, through the tile pipeline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from shapely import Geometry
+
+from lesionary.cohort.cases import Case
+from lesionary.cohort.slide_survey import SlideReading
+from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, Tiles, map_tiles
+from lesionary.engine.workspace import Workspace
+from lesionary.features.fields import Field
+from lesionary.inference.onnx_network import prediction_device, share_network, shared_network
+from lesionary.learners.detection.base import DetectorScorer, Search
+from lesionary.store.cache import Cache
+from lesionary.store.records import digest_of
+from lesionary.tables.cells import fold
+from lesionary.targets.boxes import Candidates
+from lesionary.version import code_digest
+
+_TISSUE_CELLS = 256  # Along the slide's longer side.
+
+
+def field_of(
+    case: Case, reading: SlideReading, cache: Cache, area: Geometry | None = None, *, skips_glass: bool = True
+) -> Field:
+    """Without an `area`, the whole image."""
+    area = searched = shapely.box(0, 0, *reading.size_px) if area is None else area
+    if skips_glass and not (tissue := reading.tissue(cache)).mask.all():
+        side_px = max(reading.size_px) / _TISSUE_CELLS
+        steps = np.diff((tissue.shares(side_px) > 0).astype(int), axis=1, prepend=0, append=0)
+        (rows, starts), (_, ends) = np.nonzero(steps > 0), np.nonzero(steps < 0)
+        runs = shapely.box(starts * side_px, rows * side_px, ends * side_px, (rows + 1) * side_px)
+        searched = shapely.intersection(area, shapely.union_all(runs))
+        area = searched if reading.source.tissue_mask else area  # The user's mask says what counts.
+    return Field(reading, area, searched, fold(case.cells.get("stain", "")))
+
+
+@dataclass(frozen=True)
+class _Look:
+    search: Search
+    network_sha256: str
+    device: str
+
+    @property
+    def key(self) -> str:
+        return digest_of(code_digest(), self.search.key, self.network_sha256, self.device)
+
+    def __call__(self, rgb: np.ndarray, cache: Cache) -> np.ndarray:
+        network = shared_network(cache, self.network_sha256, self.device)
+        return np.stack([self.search.look(network, window) for window in rgb])
+
+
+def search_fields(
+    scorer: DetectorScorer, fields: Sequence[Field], workspace: Workspace
+) -> Iterator[tuple[Candidates, float] | str]:
+    """For each field, what was seen and the share of it that was unreadable, or why it failed."""
+    device = prediction_device(workspace.asked_device)
+    looks = {
+        stain: _Look(one.search, share_network(one.onnx.tobytes(), workspace.cache), device)
+        for stain, one in scorer.detectors.items()
+    }
+    stains = [scorer.stain_for(field) for field in fields]
+    windows = [looks[stain].search.windows(field) for field, stain in zip(fields, stains, strict=True)]
+    jobs = (
+        (Tiles(field.reading, own.downsample, own.size_px, own.corners_px), looks[stain])
+        for field, stain, own in zip(fields, stains, windows, strict=True)
+    )
+    for field, stain, own, mapped in zip(fields, stains, windows, map_tiles(jobs, workspace, "Searching"), strict=True):
+        if isinstance(mapped, str):
+            yield mapped
+        elif (damaged := float(mapped.damaged_shares.sum()) / max(len(own.corners_px), 1)) > MOST_UNREADABLE_SHARE:
+            yield f"{damaged:.0%} of the searched area is corrupt, so a count would be too low. Copy or scan it again."
+        else:
+            yield looks[stain].search.candidates(field, own, mapped.values, stain), damaged

@@ -1,12 +1,14 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import tifffile
 from PIL import Image
 
 import lesionary
@@ -75,7 +77,7 @@ def redrawn(table, folder, change):
     """`change(shapes)` gives the arguments of to_geojson."""
     paths = [folder / f"{case_id}.geojson" for case_id in table["case_id"]]
     for source, path in zip(table["annotations"], paths, strict=True):
-        shapes = [Drawn(shape.geometry, shape.name) for shape in read_annotations(type(path)(source)).shapes]
+        shapes = [Drawn(shape.geometry, shape.name) for shape in read_annotations(Path(source)).shapes]
         path.write_text(to_geojson(**change(shapes)))
     return table.assign(annotations=list(map(str, paths)))
 
@@ -290,3 +292,24 @@ def test_the_papers_network_has_twelve_anchors_at_a_stride_of_eight():
         assert detector.roi_heads.box_head(torch.zeros(2, 1088, 17, 17)).shape == (2, 1536)
     anchors = detector.rpn.anchor_generator
     assert (anchors.sizes, anchors.num_anchors_per_location()) == (((64, 128, 256, 512),), [12])
+
+
+def test_a_mask_says_what_counts_and_corrupt_or_far_too_coarse_slides_fail_alone(trained, biopsies, tmp_path):
+    Image.fromarray(np.repeat([[255], [0]], 32, axis=0).repeat(110, axis=1).astype(np.uint8)).save(tmp_path / "top.png")
+    content = bytearray(Path(biopsies["image"][9]).read_bytes())
+    with tifffile.TiffFile(biopsies["image"][9]) as tiff:
+        for start in tiff.pages.first.dataoffsets[:4]:
+            content[start : start + 2000] = bytes(2000)
+    (tmp_path / "corrupt.tiff").write_bytes(content)
+    Image.new("RGB", (300, 200), (214, 150, 196)).save(tmp_path / "coarse.png")
+    rows = [
+        ("whole", biopsies["image"][9], "", ""),
+        ("top", biopsies["image"][9], str(tmp_path / "top.png"), ""),
+        ("corrupt", str(tmp_path / "corrupt.tiff"), "", ""),
+        ("coarse", str(tmp_path / "coarse.png"), "", "400"),
+    ]
+    table = pd.DataFrame(rows, columns=["case_id", "image", "mask", "mpp"])
+    run = lesionary.predict(table, model=trained.folder, out=tmp_path / "out", **RUN)
+    assert run.failures["case_id"].tolist() == ["corrupt", "coarse"]
+    in_upper_core = len(run.table("detections.csv").query("case_id == 'whole' and y_min + y_max < 640"))
+    assert run.predictions["count"][0] > run.predictions["count"][1] == in_upper_core

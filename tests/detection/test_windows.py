@@ -132,7 +132,7 @@ def test_training_boxes_follow_their_pixels_through_flips_at_another_scale(tmp_p
     square = (520, 300, 600, 420)
     cropper = Cropper([field_with(tmp_path, (900, 700), [square])], [Boxes.of([square])], [2], 160, Augmentation())
     rng, places = np.random.default_rng(0), set()
-    for crop in (cropper.draw(rng) for _ in range(12)):
+    for crop in cropper.draw(12, rng):
         (seen,) = squares_in(np.where(crop.rgb < 100, 0, 200))
         assert crop.boxes.corners[0] == pytest.approx(seen, abs=0.6)
         assert np.abs(crop.boxes.centres - 80).max() <= 41  # A quarter of the window.
@@ -148,15 +148,23 @@ def test_training_boxes_follow_a_disc_through_turns_zooms_and_cuts(tmp_path):
     )
     how = Augmentation(jitter=0.1, zoom=0.4, turns=True, cuts=True)
     cropper, rng = Cropper([field], [Boxes.of([(220, 120, 280, 160)])], [1], 128, how), np.random.default_rng(0)
-    for crop in (cropper.draw(rng) for _ in range(30)):
+    for crop in cropper.draw(30, rng):
         assert crop.boxes.corners[0] == pytest.approx(squares_in(np.where(crop.rgb < 100, 0, 200))[0], abs=8)
 
 
 def test_a6_an_unmarked_object_outside_the_region_is_not_taught_as_background(tmp_path):
     marked, unmarked = (150, 180, 190, 220), (216, 180, 256, 220)
     field = field_with(tmp_path, (400, 400), [marked, unmarked], area=(0, 0, 200, 400))
-    crop = Cropper([field], [Boxes.of([marked])], [1], 192, Augmentation(jitter=0)).draw(np.random.default_rng(0))
+    (crop,) = Cropper([field], [Boxes.of([marked])], [1], 192, Augmentation(jitter=0)).draw(1, np.random.default_rng(0))
     left, top, right, bottom = np.array(squares_in(crop.rgb)[1]) // 8
     heat, is_scored, *_ = centres._targets(crop, 1)
     assert (heat.max(), is_scored[top:bottom, left:right].any(), is_scored[heat > 0.1].all()) == (1, False, True)
     assert len(squares_in(faster_rcnn._example(crop)[0])) == 1
+
+
+def test_fields_too_large_for_memory_give_their_crops_in_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr("lesionary.learners.detection.crops._MOST_BLOCKS", 1)
+    drawn = [Boxes.of([(100, 100, 140, 140), (300, 300, 340, 340)], classes=row) for row in range(5)]
+    cropper = Cropper([field_with(tmp_path, (400, 400), [])] * 5, drawn, [1] * 5, 64, Augmentation())
+    rows = [crop.boxes.classes[0] for crop in cropper.draw(22, np.random.default_rng(0))]
+    assert rows == np.repeat(rows[::4], 4)[:22].tolist() != [rows[0]] * 22

@@ -1,5 +1,6 @@
 """Found boxes against annotated ones."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,10 +13,12 @@ from lesionary.metrics.bootstrap import Scores, mean_of_defined, ratio, resample
 from lesionary.metrics.detection import average_precision, hit_rates, limits_of_agreement
 from lesionary.targets.boxes import BoxAnswers, BoxTruth
 
+_NEGATED = re.compile(r"(non|not|un)[-_ ]?sclero")
+
 
 def sclerosed_class(classes: Sequence[str]) -> int | None:
     """The class whose share of all objects is reported."""
-    found = [index for index, name in enumerate(classes) if "sclero" in name.casefold().replace("non-sclero", "")]
+    found = [index for index, name in enumerate(classes) if "sclero" in _NEGATED.sub("", name.casefold())]
     return found[0] if len(found) == 1 < len(classes) else None
 
 

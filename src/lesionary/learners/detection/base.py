@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 LEAST_SCORE = 0.05
 _HARD_NEGATIVE_SCORE = 0.3
-_GATE_EXAMPLES = 32
+_GATE_EXAMPLES, _GATE_EXAMPLE_PX = 32, 128
 
 
 class Search(Record):
@@ -155,10 +155,12 @@ class DetectorLearner(Learner):
 
             def batch(samples: np.ndarray, rng: np.random.Generator | None) -> "Batch":
                 assert rng is not None
-                return self._batch([cropper.draw(rng) for _ in samples], len(truth.classes))
+                return self._batch(cropper.draw(len(samples), rng), len(truth.classes))
 
             rng = np.random.default_rng(context.seed)
-            pictures = np.stack([cropper.draw(rng).rgb[:128, :128] for _ in range(_GATE_EXAMPLES)])
+            pictures = np.stack(
+                [crop.rgb[:_GATE_EXAMPLE_PX, :_GATE_EXAMPLE_PX] for crop in cropper.draw(_GATE_EXAMPLES, rng)]
+            )
             samples = np.arange((schedule.most_steps or 0) * schedule.batch_size)  # Each is drawn afresh.
             network, curve = train_network(
                 self._builder(search, pictures, len(truth.classes) + has_look_alikes),
@@ -169,7 +171,7 @@ class DetectorLearner(Learner):
                 cache=context.cache,
                 key=digest_of("checkpoint", context.key_of(self, examples)),
             )
-            onnx = to_onnx_of_any_size(network, cropper.draw(rng).rgb[None])
+            onnx = to_onnx_of_any_size(network, cropper.draw(1, rng)[0].rgb[None])
         return Detector(search=search, onnx=np.frombuffer(onnx, np.uint8)), Insight(curve=curve)
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 CELL_PX = 8
 _BLOCK_PX = 256
 _MOST_BLOCKS = 1500  # 300 MB.
+_CROPS_A_RUN = 4
 _WHITE = 255
 _OUTWARD = np.array([-1, -1, 1, 1])
 
@@ -56,6 +57,8 @@ class Cropper:
         self._has_many_stains = len({field.stain for field in fields}) > 1
         self._objects = np.concatenate([_owned(row, boxes.centres) for row, boxes in enumerate(drawn)])
         self._places = np.concatenate([_owned(row, self._lattice(row)) for row in range(len(fields))])
+        blocks = sum(one.searched.area / (_BLOCK_PX * step) ** 2 for one, step in zip(fields, downsamples, strict=True))
+        self._fits_in_memory = blocks < _MOST_BLOCKS
         self._block = lru_cache(_MOST_BLOCKS)(self._read_block)
         self._open: tuple[str, Slide] | None = None
 
@@ -64,16 +67,26 @@ class Cropper:
             self._open[1].close()
             self._open = None
 
-    def draw(self, rng: np.random.Generator) -> Crop:
+    def draw(self, count: int, rng: np.random.Generator) -> list[Crop]:
+        """If the fields do not fit in memory, runs of crops come from one, since opening its file is what costs."""
+        crops: list[Crop] = []
+        while len(crops) < count:
+            anchors = self._objects if rng.random() < self._augmentation.on_objects else self._places
+            row, *anchor_px = anchors[rng.integers(len(anchors))]
+            crops.append(self._crop(int(row), anchor_px, rng))
+            own = anchors[slice(*np.searchsorted(anchors[:, 0], [row, row + 1]))]
+            for _ in range(0 if self._fits_in_memory else min(_CROPS_A_RUN - 1, count - len(crops))):
+                crops.append(self._crop(int(row), own[rng.integers(len(own)), 1:].tolist(), rng))
+        return crops
+
+    def _crop(self, row: int, anchor_px: list[float], rng: np.random.Generator) -> Crop:
         side, how = self._side_px, self._augmentation
-        anchors = self._objects if rng.random() < how.on_objects else self._places
-        row, *anchor_px = anchors[rng.integers(len(anchors))]
-        field, drawn, downsample = self._fields[int(row)], self._drawn[int(row)], self._downsamples[int(row)]
+        field, drawn, downsample = self._fields[row], self._drawn[row], self._downsamples[row]
         centre = np.divide(anchor_px, downsample) + rng.uniform(-how.jitter, how.jitter, 2) * side
         warp = self._warp(rng)
         unwarp = np.linalg.inv(warp)
 
-        rgb = self._warped_pixels(int(row), centre.round(), unwarp)
+        rgb = self._warped_pixels(row, centre.round(), unwarp)
         # A turned box would swell, so it stands for the ellipse within it.
         centres = (drawn.centres / downsample - centre.round()) @ warp.T + side / 2
         radii = np.sqrt((drawn.sides / downsample / 2) ** 2 @ warp.T**2)
@@ -94,6 +107,8 @@ class Cropper:
         import shapely
 
         searched, step_px = self._fields[row].searched, self._downsamples[row] * self._side_px / 2
+        if searched.is_empty:
+            return np.empty((0, 2))
         low, high = np.reshape(searched.bounds, (2, 2))
         counts = np.clip((high - low) // step_px, 1, 300).astype(int)
         points = low + (np.indices(counts).reshape(2, -1).T + 0.5) * (high - low) / counts

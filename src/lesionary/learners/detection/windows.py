@@ -39,7 +39,7 @@ def sliding_windows(field: Field, downsample: float, *, side_px: int, overlap: f
 
 
 def _span(field: Field, downsample: float, margin_px: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    low, high = np.reshape(field.searched.bounds, (2, 2)) / downsample
+    low, high = np.nan_to_num(field.searched.bounds).reshape(2, 2) / downsample  # What is empty has no bounds.
     if margin_px:
         low, high = np.clip([low - margin_px, high + margin_px], 0, np.divide(field.reading.size_px, downsample))
     return np.floor(low).astype(int), np.maximum(np.ceil(high) - np.floor(low), 1)

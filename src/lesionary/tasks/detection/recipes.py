@@ -96,7 +96,7 @@ class CentreRecipe(DetectorRecipe):
 
 
 class FasterRcnnRecipe(DetectorRecipe):
-    window_um: float = Field(2000, gt=0)
+    window_um: float = Field(2000, ge=100)
     overlap: float = Field(0.1, ge=0, le=0.75)
     jitter: float = Field(0.25, ge=0, le=0.5)
 

@@ -14,13 +14,14 @@ from lesionary.engine.workspace import Workspace
 from lesionary.features.fields import Field
 from lesionary.inference.onnx_network import prediction_device, share_network, shared_network
 from lesionary.learners.detection.base import DetectorScorer, Search
+from lesionary.slides.tissue import Tissue
 from lesionary.store.cache import Cache
 from lesionary.store.records import digest_of
 from lesionary.tables.cells import fold
 from lesionary.targets.boxes import Candidates
 from lesionary.version import code_digest
 
-_TISSUE_CELLS = 256  # Along the slide's longer side.
+_TISSUE_CELLS, _MASK_CELLS = 256, 1024  # Along the slide's longer side.
 
 
 def field_of(
@@ -29,13 +30,18 @@ def field_of(
     """Without an `area`, the whole image."""
     area = searched = shapely.box(0, 0, *reading.size_px) if area is None else area
     if skips_glass and not (tissue := reading.tissue(cache)).mask.all():
-        side_px = max(reading.size_px) / _TISSUE_CELLS
-        steps = np.diff((tissue.shares(side_px) > 0).astype(int), axis=1, prepend=0, append=0)
-        (rows, starts), (_, ends) = np.nonzero(steps > 0), np.nonzero(steps < 0)
-        runs = shapely.box(starts * side_px, rows * side_px, ends * side_px, (rows + 1) * side_px)
-        searched = shapely.intersection(area, shapely.union_all(runs))
-        area = searched if reading.source.tissue_mask else area  # The user's mask says what counts.
+        if reading.source.tissue_mask:  # The user's mask also says what counts.
+            area = searched = shapely.intersection(area, _outline(tissue, _MASK_CELLS, least_share=0.5))
+        else:
+            searched = shapely.intersection(area, _outline(tissue, _TISSUE_CELLS, least_share=0))
     return Field(reading, area, searched, fold(case.cells.get("stain", "")))
+
+
+def _outline(tissue: Tissue, cells_a_side: int, *, least_share: float) -> Geometry:
+    side_px = max(tissue.size_px) / cells_a_side
+    steps = np.diff((tissue.shares(side_px) > least_share).astype(int), axis=1, prepend=0, append=0)
+    (rows, starts), (_, ends) = np.nonzero(steps > 0), np.nonzero(steps < 0)
+    return shapely.union_all(shapely.box(starts * side_px, rows * side_px, ends * side_px, (rows + 1) * side_px))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from lesionary.boxes.overlap import Boxes
 from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.slide_survey import SlideReading
 from lesionary.engine.method import Predictor
@@ -39,7 +40,8 @@ from lesionary.tasks.study import Study
 from lesionary.tasks.task import Demo, Prediction, Task
 from lesionary.tasks.variables import Variables, read_subgroups
 
-_MOST_UPSAMPLING = 1.5
+_SMALLEST_OBJECT_PX = 4
+_NOTED_UPSAMPLING, _MOST_UPSAMPLING = 1.5, 16
 
 
 class Detect(Task):
@@ -57,8 +59,12 @@ class Detect(Task):
         study = _study(
             cohort, readings, request.options, request.options.get("classes"), workspace, is_for_training=True
         )
-        if study.rows and not sum(map(len, study.truth.objects)):
+        sides_px = Boxes.joined(study.truth.objects).sides
+        if study.rows and not sides_px.size:
             cohort.problems.append(Problem("no object is annotated in any scored area. Draw a shape round each one."))
+        elif study.rows and np.median(sides_px) < _SMALLEST_OBJECT_PX:
+            advice = "Draw round each whole object, or check 'annotation_scale'."
+            cohort.problems.append(Problem(f"most objects are under {_SMALLEST_OBJECT_PX} pixels wide. {advice}"))
         if cohort.problems or not study.rows:
             cohort.stop_on_problems(allow_failures=False)
         protocol = plan_rotation(request, study)
@@ -175,7 +181,12 @@ def _read_for(
         cohort.leave_out([(case, detail) for case in unknown], Reason.FAILED)
     readings = read_slides(cohort, workspace, has_scale=model.unit == "µm", is_for_prediction=is_for_prediction)
     pixel_size = max(one.search.pixel_size for one in detectors.values())
-    if coarse := sum((readings[case.row].mpp or 0) > _MOST_UPSAMPLING * pixel_size for case in cohort.cases):
+    upsampling = {row: (reading.mpp or 0) / pixel_size for row, reading in readings.items()}
+    detail = f"its pixels are over {_MOST_UPSAMPLING} times the model's {pixel_size:.3g} µm. Check its scale, or 'mpp'."
+    cohort.leave_out(
+        [(case, detail) for case in cohort.cases if upsampling[case.row] > _MOST_UPSAMPLING], Reason.FAILED
+    )
+    if coarse := sum(upsampling[case.row] > _NOTED_UPSAMPLING for case in cohort.cases):
         cohort.notes.append(
             f"{counted(coarse, 'image')} had coarser pixels than {pixel_size:.3g} µm, and were upsampled."
         )

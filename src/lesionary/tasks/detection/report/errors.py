@@ -15,13 +15,13 @@ from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
 from lesionary.tasks.detection.counting import boxes_geojson, detections_table, geojson_name
 from lesionary.tasks.detection.findings import BoxFindings
-from lesionary.tasks.detection.report.pictures import MOST_SLIDES, close_up, outlines, slide_picture
+from lesionary.tasks.detection.report.pictures import MOST_SLIDES, PICTURE_PX, close_up, outlines, slide_picture
 
 _FALSE, _MISSED = 0, 1
 _COLOURS = {"false positive": "#ff2a00", "missed": "#ffe600"}
 _HIT_COLOUR, _AREA_COLOUR = "#00e05a", "#000000"
 _KEY = "Green is a hit, red a false positive and yellow a miss; black bounds what was scored."
-_MOST_CLOSE_UPS, _REGION_PX = 18, 520
+_MOST_CLOSE_UPS, _CLOSE_UP_PX = 18, 192
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ def images_section(findings: BoxFindings, outcomes: list[Outcome], cache: Cache)
         line = f"{counted(len(one.hits), 'hit')}, {counted(false, 'false positive')}, {missed:,} missed"
         layers = [([field.area], _AREA_COLOUR), *one.layers]
         if study.marks.annotations[case.row].regions or study.regions:
-            jpeg = close_up(field.reading, field.area.bounds, layers, zoom_out=1.08, side_px=_REGION_PX)
+            around = Boxes.of(field.area.bounds)
+            jpeg = close_up(field.reading, around.centres[0], 1.08 * around.sides[0], layers, PICTURE_PX)
             pictures.append(
                 Picture(jpeg, case.case_id + (f", region {study.regions[one.row]}" if study.regions else ""), [line])
             )
@@ -106,9 +107,10 @@ def errors_section(findings: BoxFindings, outcomes: list[Outcome]) -> list[Secti
         pictures = []
         for _, place, index in errors[:_MOST_CLOSE_UPS]:
             one = outcomes[place]
-            jpeg = close_up(findings.study.fields[one.row].reading, one.errors.corners[index], one.layers)
-            line = "Score {:.2f} at ({:.0f}, {:.0f})".format(one.errors.scores[index], *one.errors.centres[index])
-            pictures.append(Picture(jpeg, findings.study.case_ids[one.row], [line]))
+            centre, extent = one.errors.centres[index], np.full(2, 2 * one.errors.sides[index].max())
+            jpeg = close_up(findings.study.fields[one.row].reading, centre, extent, one.layers, _CLOSE_UP_PX)
+            lines = [f"Score {one.errors.scores[index]:.2f}", "At ({:.0f}, {:.0f})".format(*centre)]
+            pictures.append(Picture(jpeg, findings.study.case_ids[one.row], lines))
         blocks += [Text(f"{title} ({len(pictures)} of {len(errors):,})."), Gallery(pictures)] if pictures else []
     advice = Text(
         "Confident errors are often errors of the annotations. review.csv lists them all, and review/<case_id>.geojson "

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from lesionary.errors import counted
 from lesionary.metrics.detection import froc_curve
 from lesionary.report.blocks import Block, Cards, Figure, Figures, Section, Table, Text, interval, number, with_interval
 from lesionary.report.drawing import COLOURS, GREY, draw, short
@@ -28,9 +29,9 @@ def performance_section(findings: BoxFindings) -> Section:
         Cards(cards),
         Text(
             f"Of {annotated:,} annotated objects, {hits:,} were found and {annotated - hits:,} missed, with "
-            f"{found - hits:,} false positives. A box hits one object at most, if their intersection is at least half "
-            f"their union{', whichever class it names' * (len(classes) > 1)}. The score threshold was "
-            f"{' to '.join(dict.fromkeys(f'{cut:.2f}' for cut in (min(cuts), max(cuts))))}."
+            f"{counted(found - hits, 'false positive')}. A box hits one object at most, if their intersection is "
+            f"at least half their union{', whichever class it names' * (len(classes) > 1)}. The score "
+            f"threshold was {' to '.join(dict.fromkeys(f'{cut:.2f}' for cut in (min(cuts), max(cuts))))}."
         ),
     ]
     if len(classes) > 1:

@@ -14,8 +14,7 @@ from lesionary.report.slide_pictures import Layer, outlined_slide
 from lesionary.store.cache import Cache
 
 MOST_SLIDES = 12
-_PICTURE_PX, _CLOSE_UP_PX = 520, 192
-_CLOSE_UP_SIDES = 2  # Of the box.
+PICTURE_PX = 520
 
 
 def outlines(boxes: Boxes) -> list[shapely.Geometry]:
@@ -28,28 +27,22 @@ def class_layers(boxes: Boxes, classes: Sequence[str]) -> list[Layer]:
 
 
 def slide_picture(case: Case, reading: SlideReading, layers: Sequence[Layer], line: str, cache: Cache) -> Picture:
-    longest_px = _PICTURE_PX if reading.is_plain else None
+    longest_px = PICTURE_PX if reading.is_plain else None
     return Picture(
         outlined_slide(reading.thumbnail(cache), reading.size_px, layers, longest_px=longest_px), case.case_id, [line]
     )
 
 
 def close_up(
-    reading: SlideReading,
-    bounds: Sequence[float],
-    layers: Sequence[Layer],
-    *,
-    zoom_out: float = _CLOSE_UP_SIDES,
-    side_px: int = _CLOSE_UP_PX,
+    reading: SlideReading, centre: np.ndarray, extent: np.ndarray, layers: Sequence[Layer], longest_px: int
 ) -> bytes:
-    """A square round `bounds`, `zoom_out` times as wide."""
-    low, high = np.reshape(bounds, (2, 2))
-    downsample = float(zoom_out * max(high - low) / side_px)
-    corner = ((low + high) / 2 / downsample - side_px / 2).round().astype(int)
+    """`centre` and `extent` are (x, y) in full-resolution pixels."""
+    downsample = float(extent.max() / longest_px)
+    x, y, width, height = np.round([*(centre - extent / 2) / downsample, *extent / downsample + 1]).astype(int).tolist()
     with reading.open() as slide:
-        rgb = slide.read(int(corner[0]), int(corner[1]), side_px, side_px, downsample=downsample).rgb
+        rgb = slide.read(x, y, width, height, downsample=downsample).rgb
     moved = [
-        (shapely.transform(np.array(shapes, object), lambda xy: xy / downsample - corner), colour)
+        (list(shapely.transform(np.array(shapes, object), lambda xy: xy / downsample - (x, y))), colour)
         for shapes, colour in layers
     ]
-    return outlined_slide(rgb, (side_px, side_px), moved)
+    return outlined_slide(rgb, (width, height), moved)

@@ -22,9 +22,10 @@ def holds_slides(cohort: Cohort) -> bool:
     if has("box", "segment", "spacing", *POINT_COLUMNS):  # A tiled TIFF can also be a photograph of a lesion.
         return any(is_slide(path) for path in images if path.suffix.lower() not in TIFFS)
     # Beside CT, a column 'mpp' is more likely the mean of positive pixels.
-    return (has("mpp", "annotations") and all(path.suffix.lower() in PICTURES for path in images)) or any(
-        map(is_slide, images)
-    )
+    if has("mpp", "annotations") and all(path.suffix.lower() in PICTURES for path in images):
+        return True
+    has_masks = has("mask")
+    return any(is_slide(path, is_tiling_enough=not has_masks) for path in images)
 
 
 def slide_sources(cohort: Cohort) -> dict[int, SlideSource]:

@@ -26,7 +26,7 @@ def outlined_slide(
     picture = Image.fromarray(thumbnail)
     if longest_px:
         picture.thumbnail((longest_px, longest_px))
-    if tissue is not None:
+    if tissue is not None and not tissue.mask.all():
         picture.paste(TISSUE_COLOUR, mask=_rim(tissue, picture.size))
     pen, zoom = ImageDraw.Draw(picture), np.divide(picture.size, size_px)
     frame = shapely.box(-_LINE_PX, -_LINE_PX, picture.width + _LINE_PX, picture.height + _LINE_PX)

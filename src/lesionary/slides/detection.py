@@ -11,6 +11,7 @@ from lesionary.slides.ink import ink_mask
 from lesionary.slides.levels import Colour
 from lesionary.slides.morphology import closed, eroded, grown, odd_side, parts_with, with_holes_filled
 from lesionary.slides.slide import Pixels
+from lesionary.slides.tissue import MASK_MPP
 
 # In grey levels of 255. Chroma is the brightest channel less the darkest.
 _FAINT_CHROMA = 8
@@ -33,7 +34,8 @@ def tissue_mask(overview: Pixels, mpp: float, background: Colour) -> np.ndarray:
     """(y, x) bool, from an overview at `mpp`."""
     red, green, blue = _on_white(overview.rgb, background)
     darkest = np.minimum(np.minimum(red, green), blue)
-    chroma = np.maximum(np.maximum(red, green), blue) - darkest
+    # A grey border gets a colour when tinted glass is made white.
+    chroma = np.minimum(_chroma(red, green, blue), _chroma(*overview.rgb.transpose(2, 0, 1)))
     no_ink = ~ink_mask(red, green, blue, mpp)
     # JPEG smears a little of a strong colour over the glass beside it, and leaves ripples there.
     reach_px, shade = odd_side(min(_JPEG_REACH_PX, 2 * _GAP_UM / mpp) - 1), 255 - darkest
@@ -48,10 +50,14 @@ def tissue_mask(overview: Pixels, mpp: float, background: Colour) -> np.ndarray:
 
     # Faint marks count only where they cover an area. Scratches, dust and a coverslip's edge do not.
     largest_hole = pixels(max(_LARGEST_FILLED_HOLE_UM2, (12 * mpp) ** 2), 0.01)
-    web_px = odd_side(max(_WEB_WIDTH_UM / mpp, 8))
-    spanned = with_holes_filled(closed(faint, odd_side(min(_GAP_UM / mpp, 2 * _LINE_PX))), largest_hole)
-    is_dense = ndimage.uniform_filter(faint * np.uint8(255), web_px) >= 255 * _LEAST_WEB_DENSITY
-    web = grown(eroded(spanned & is_dense, web_px), web_px + odd_side(web_px / 2) - 1) & spanned
+    joined = closed(faint, odd_side(min(_GAP_UM / mpp, 2 * _LINE_PX)))
+    spanned = with_holes_filled(joined, largest_hole)
+    window_px = odd_side(max(_WEB_WIDTH_UM / mpp, 8))
+    least_density = _LEAST_WEB_DENSITY * min(mpp / MASK_MPP, 1)  # Lines are a pixel wide, however small that is.
+    marks_and_cells = faint | (spanned & ~joined)
+    is_dense = ndimage.uniform_filter(marks_and_cells * np.uint8(255), window_px) >= 255 * least_density
+    web_px = min(window_px, odd_side(_WEB_WIDTH_UM / MASK_MPP))
+    web = grown(eroded(spanned & is_dense, web_px), web_px + odd_side(window_px / 2) - 1) & spanned
     mask = with_holes_filled(web | closed(stained, 3), largest_hole) & no_ink
     smallest, smallest_colourless = pixels(_SMALLEST_PIECE_UM2, 0.002), pixels(_SMALLEST_COLOURLESS_PIECE_UM2, 0.02)
     mask = parts_with(mask, np.where(tinted, np.float32(1), np.float32(smallest / smallest_colourless)), smallest)
@@ -60,12 +66,17 @@ def tissue_mask(overview: Pixels, mpp: float, background: Colour) -> np.ndarray:
     return mask
 
 
+def _chroma(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray:
+    chroma: np.ndarray = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
+    return chroma
+
+
 def _lines(values: np.ndarray, mpp: float) -> np.ndarray:
     depths = closed(values, _LINE_PX) - values
     rows, columns = (length // 16 for length in depths.shape)
     block_means = depths[: rows * 16, : columns * 16].reshape(rows, 16, columns, 16).mean(axis=(1, 3))
     noise = np.percentile(block_means, 15) if block_means.size else 0
-    least = np.clip(max(4 * noise, _LINE_DEPTHS[0] * 8 / mpp), *_LINE_DEPTHS)  # Small pixels average less noise away.
+    least = np.clip(max(4 * noise, _LINE_DEPTHS[0] * MASK_MPP / mpp), *_LINE_DEPTHS)  # Small pixels average less noise away.
     return depths >= least
 
 

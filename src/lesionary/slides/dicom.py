@@ -8,12 +8,25 @@ from pathlib import Path
 from pydicom import Dataset, uid
 from pydicom.filereader import read_partial
 
-from lesionary.errors import CaseError, reading
+from lesionary.errors import CaseError, listed, reading
+from lesionary.slides.scale import RecordedScale
+from lesionary.slides.slide import Slide
+from lesionary.slides.vendors import open_with_openslide
 from lesionary.slides.formats import files_in, is_whole_slide_file
 
 _FUNCTIONAL_GROUPS = 0x52009229  # From here on, a header may describe each of a million frames.
 _READABLE = (uid.ExplicitVRLittleEndian, uid.JPEGBaseline8Bit, uid.JPEG2000, uid.JPEG2000Lossless)
 _ADVICE = "Export the slide again as one focal plane in 8-bit colour, with JPEG or JPEG 2000."
+
+
+def open_dicom_slide(path: Path) -> tuple[Slide, list[RecordedScale]]:
+    finest = level_files(path)[0]
+    header = _header(finest)
+    slide, recorded = open_with_openslide(finest)
+    if slide.size_px[0] != header.TotalPixelMatrixColumns:  # OpenSlide passes over image types that it does not know.
+        slide.close()
+        raise CaseError(f"the image type of its finest level, {listed(header.ImageType)}, is not supported. {_ADVICE}")
+    return slide, recorded
 
 
 def level_files(path: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from lesionary.slides.morphology import eroded, grown, odd_side
+from lesionary.slides.morphology import eroded, grown, odd_side, parts_with
 
 _LEAST_WIDTH_PX = 5
 _MOST_ROUGHNESS = 3  # Grey levels between a pixel and the mean around it.
@@ -31,8 +31,8 @@ def ink_mask(red: np.ndarray, green: np.ndarray, blue: np.ndarray, mpp: float) -
             ink |= ((smooth > least_share * wide) & (wide > 0.15 * whole) & (smooth >= 40))[labels]
     if not ink.any():
         return ink
-    pale_edge = grown(ink, odd_side(2 * _PALE_EDGE_UM / mpp)) & (g > r + 2) & (brightest > 200)
-    return grown(ink | pale_edge, _BLURRED_EDGE_PX)
+    pale_edge = grown(ink, odd_side(2 * _PALE_EDGE_UM / mpp)) & (g > r + 4) & (brightest > 200)
+    return grown(parts_with(ink | pale_edge, ink, 1), _BLURRED_EDGE_PX)
 
 
 def _smooth_places(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray:

@@ -10,14 +10,14 @@ from lesionary.slides.scale import RecordedScale, with_scale
 from lesionary.slides.slide import Slide
 
 
-def is_slide(path: Path) -> bool:
-    """Whether it is a scan, and not a plain picture or a volume."""
+def is_slide(path: Path, *, is_tiling_enough: bool = True) -> bool:
+    """Whether it is a scan, and not a plain picture or a volume. A tiled TIFF with no scale or pyramid may be either."""
     if path.suffix.lower() in TIFFS and not path.is_dir():
         from lesionary.slides.tiff import is_tiff_scan
 
         try:
             with reading(path):
-                return is_tiff_scan(path)
+                return is_tiff_scan(path, is_tiling_enough=is_tiling_enough)
         except CaseError:
             return False  # Whoever opens it says what is wrong.
     return path.suffix.lower() in SCANS or is_dicom_slide(path)
@@ -54,10 +54,10 @@ def slide_files(path: Path) -> list[Path]:
 def _open(path: Path, *, has_table_scale: bool) -> tuple[Slide, list[RecordedScale]]:
     suffix = path.suffix.lower()
     if is_dicom_slide(path):
-        from lesionary.slides.dicom import level_files
+        from lesionary.slides.dicom import open_dicom_slide
 
-        path = level_files(path)[0]
-    elif suffix in (*TIFFS, ".svs", ".qptiff"):
+        return open_dicom_slide(path)
+    if suffix in (*TIFFS, ".svs", ".qptiff"):
         from lesionary.slides.tiff import open_tiff
 
         if opened := open_tiff(path, has_table_scale=has_table_scale):

@@ -41,7 +41,7 @@ class PictureLevel(Level):
 def _opened(path: Path) -> Image.Image:
     too_large = CaseError(f"it has more than {MAX_PIXELS:,} pixels. Save it as a tiled TIFF, which may be of any size.")
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        with warnings.catch_warnings(action="ignore"):
             stored = Image.open(path)
     except Image.DecompressionBombError:
         raise too_large from None

@@ -30,10 +30,10 @@ _MICROMETRES_IN: dict[int, int] = {
 _MICROMETRES_IN_OME = {"µm": 1, "μm": 1, "um": 1, "nm": 0.001, "mm": 1000, "cm": 10_000, "m": 1e6}
 
 
-def is_tiff_scan(path: Path) -> bool:
+def is_tiff_scan(path: Path, *, is_tiling_enough: bool) -> bool:
     with TiffFile(path) as tiff:
         pages = _pages(tiff)
-        return _is_scan(pages, _largest(pages), has_table_scale=False)
+        return _is_scan(pages, _largest(pages), has_table_scale=False, is_tiling_enough=is_tiling_enough)
 
 
 def open_tiff(path: Path, *, has_table_scale: bool) -> tuple[Slide, list[RecordedScale]] | None:
@@ -73,13 +73,15 @@ def _largest(pages: list[TiffPage]) -> TiffPage:
     return max(candidates, key=lambda page: page.imagewidth * page.imagelength)
 
 
-def _is_scan(pages: list[TiffPage], base: TiffPage, *, has_table_scale: bool) -> bool:
+def _is_scan(pages: list[TiffPage], base: TiffPage, *, has_table_scale: bool, is_tiling_enough: bool = True) -> bool:
     if len({page.shape for page in pages}) > 1 or base.imagewidth * base.imagelength > MAX_PIXELS or base.is_svs:
         return True
     if base.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR):
         return False
     has_scale = has_table_scale or any(scale.is_plausible for scale in _recorded_scales(pages[0], base))
-    return base.is_tiled or (has_scale and max(base.imagewidth, base.imagelength) > _LARGEST_FIELD_PX)
+    if base.is_tiled:
+        return has_scale or is_tiling_enough
+    return has_scale and max(base.imagewidth, base.imagelength) > _LARGEST_FIELD_PX
 
 
 def _needs_openslide(path: Path, base: TiffPage) -> bool:

@@ -1,5 +1,6 @@
 """Decodes a TIFF page's tiles or strips directly, which is several times faster than through OpenSlide."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -47,10 +48,10 @@ class _TiffLevel(Level):
             raise CaseError(f"it is compressed in pieces of more than {MAX_PIXELS:,} pixels. Save it as a tiled TIFF.")
         # A strip spans the slide, so blocks that lie side by side need the same ones.
         kept = 0 if page.is_tiled else max(_KEPT_STRIP_BYTES // (3 * tile_pixels), 1)
-        self._kept_strip = lru_cache(kept)(self._decoded) if kept else None
+        self._kept_strip = lru_cache(kept)(self._decoded)
 
     def tile(self, column: int, row: int, shrink: int) -> np.ndarray | None:
-        decode = self._kept_strip or self._decoded
+        decode = self._kept_strip if shrink <= _MOST_JPEG_SHRINK else self._decoded  # An overview passes a strip once.
         try:
             return decode(row * self._columns + column, shrink)
         except (ValueError, RuntimeError, IndexError):  # Every codec's own error is one of the first two.
@@ -73,7 +74,15 @@ class _TiffLevel(Level):
             if values is None:
                 return None
             planes.append(values[0])
-        return shrunk(_as_rgb(planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2), page, self), shrink)
+        width, height = self._filled_px(index)
+        values = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+        return shrunk(_as_rgb(values[:height, :width], page, self), shrink)
+
+    def _filled_px(self, index: int) -> tuple[int, int]:
+        """A tile's width and height without its padding, which may be black and must not enter a mean."""
+        row, column = divmod(index, self._columns)
+        (width, height), (tile_width, tile_height) = self.size_px, self.tile_px
+        return min(tile_width, width - column * tile_width), min(tile_height, height - row * tile_height)
 
 
 class _JpegLevel(_TiffLevel):
@@ -89,9 +98,11 @@ class _JpegLevel(_TiffLevel):
         height, width, _, _ = simplejpeg.decode_jpeg_header(jpeg)
         if width > self.tile_px[0] + 16 or height > self.tile_px[1] + 16:
             raise DamagedTileError
-        early = min(shrink, _MOST_JPEG_SHRINK) if min(width, height) >= _MOST_JPEG_SHRINK else 1
+        filled_width, filled_height = self._filled_px(index)
+        early = math.gcd(shrink, _MOST_JPEG_SHRINK, filled_width, filled_height)
+        early = early if min(width, height) >= _MOST_JPEG_SHRINK else 1  # Else several factors give one size.
         rgb = simplejpeg.decode_jpeg(jpeg, min_width=-(-width // early), min_height=-(-height // early), strict=True)
-        return shrunk(rgb, shrink // early)
+        return shrunk(rgb[: filled_height // early, : filled_width // early], shrink // early)
 
 
 class _UncompressedLevel(Level):

@@ -10,7 +10,7 @@ from lesionary.errors import CaseError
 from lesionary.slides.slide import Pixels, Slide
 from lesionary.store.records import Array, Record
 
-_MASK_MPP = 8.0  # The membranes of fat cells still show at this scale.
+MASK_MPP = 8.0  # The membranes of fat cells still show at this scale.
 _SINGLE_TILE_PX = 256
 _MOST_MASK_PIXELS = 5_000_000
 _FEWEST_MASK_PIXELS = 150_000  # A small slide is looked at more closely.
@@ -81,7 +81,7 @@ def mask_downsample(slide: Slide) -> float:
     """A power of two, which pyramids and JPEG decoders give without resampling."""
     assert slide.mpp is not None
     pixels = math.prod(slide.size_px)
-    wanted = min(round(math.log2(_MASK_MPP / slide.mpp)), math.floor(math.log2(pixels / _FEWEST_MASK_PIXELS) / 2))
+    wanted = min(round(math.log2(MASK_MPP / slide.mpp)), math.floor(math.log2(pixels / _FEWEST_MASK_PIXELS) / 2))
     return float(2 ** max(wanted, math.ceil(math.log2(pixels / _MOST_MASK_PIXELS) / 2), 0))
 
 

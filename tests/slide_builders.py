@@ -84,8 +84,14 @@ def write_dicom_level(path, rgb, mpp, *, encoding="raw", series="1.2.3", kind="V
             "NumberOfFrames": len(encoded),
             "PhotometricInterpretation": photometric,
             "SharedFunctionalGroupsSequence": [spacing],
-            **{"Rows": FRAME_PX, "Columns": FRAME_PX, "SamplesPerPixel": 3, "PlanarConfiguration": 0},
-            **{"BitsAllocated": 8, "BitsStored": 8, "HighBit": 7, "PixelRepresentation": 0},
+            "Rows": FRAME_PX,
+            "Columns": FRAME_PX,
+            "SamplesPerPixel": 3,
+            "PlanarConfiguration": 0,
+            "BitsAllocated": 8,
+            "BitsStored": 8,
+            "HighBit": 7,
+            "PixelRepresentation": 0,
             **elements,
         }
     )

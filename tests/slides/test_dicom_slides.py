@@ -79,9 +79,11 @@ def test_s7_an_unsupported_layout_is_refused_by_name(tmp_path, options, message)
         open_slide(write_dicom_level(tmp_path / "a.dcm", RGB, 0.5, **options))
 
 
-def test_s7_a_level_that_openslide_would_pass_over_is_not_replaced_by_a_coarser_one(tmp_path):
-    write_dicom_level(tmp_path / "fine.dcm", RGB, 0.5, ImageType=["ORIGINAL", "PRIMARY", "VOLUME"])
-    with pytest.raises(CaseError, match="not supported"):
+@pytest.mark.parametrize("kept_bytes", [300, 560, 760])
+def test_s7_a_finest_level_that_was_cut_short_is_not_replaced_by_a_coarser_one(tmp_path, kept_bytes):
+    fine = write_dicom_level(tmp_path / "fine.dcm", RGB, 0.5)
+    fine.write_bytes(fine.read_bytes()[:kept_bytes])
+    with pytest.raises(CaseError, match="cut short"):
         open_slide(write_dicom_level(tmp_path / "coarse.dcm", halved(RGB), 1.0))
 
 

@@ -36,7 +36,7 @@ def mean_gap(one, other):
 )
 def test_s1_a_scan_with_only_a_magnification_or_a_placeholder_asks_for_the_column(tmp_path, tags):
     path = write_svs(tmp_path / "a.svs", RGB, "AppMag = 20", **tags)
-    with pytest.raises(CaseError, match="a.svs: it records no pixel size.*column 'mpp'"):
+    with pytest.raises(CaseError, match=r"a.svs: it records no pixel size.*column 'mpp'"):
         open_slide(path)
     with open_slide(path, mpp=0.46) as slide:
         assert (slide.mpp, slide.mpp_source, slide.notes) == (0.46, "table", ())
@@ -59,7 +59,7 @@ def test_s1_the_table_comes_before_the_vendor_and_the_vendor_before_tags(tmp_pat
 
 def test_s1_pixels_that_are_not_square_are_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", RGB, tile=(64, 64), resolution=(20_000, 10_000), resolutionunit="CENTIMETER")
-    with pytest.raises(CaseError, match="0.5 × 1 µm"):
+    with pytest.raises(CaseError, match=r"0.5 × 1 µm"):
         open_slide(tmp_path / "a.tif")
 
 
@@ -113,7 +113,10 @@ def test_a_place_has_the_same_pixels_in_any_block(tmp_path, downsample, through_
     expected = np.pad(whole(slide, downsample).rgb, ((300, 300), (300, 300), (0, 0)), constant_values=255)
     rng = np.random.default_rng(0)
     for _ in range(8):
-        (x, y), (width, height) = rng.integers(-20, slide.size_at(downsample)).tolist(), rng.integers(1, 300, 2).tolist()
+        (x, y), (width, height) = (
+            rng.integers(-20, slide.size_at(downsample)).tolist(),
+            rng.integers(1, 300, 2).tolist(),
+        )
         block = slide.read(x, y, width, height, downsample=downsample).rgb
         assert np.array_equal(block, expected[y + 300 :, x + 300 :][:height, :width])
 

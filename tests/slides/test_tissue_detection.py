@@ -56,7 +56,7 @@ def test_s4_borders_dust_and_a_coverslip_s_edge_are_not_tissue_on_any_glass(tmp_
     rgb[:, :40], rgb[-30:], rgb[60:63, 40:] = 15, 160, 120
     for x, y in rng.integers((60, 80), (1180, 750), (40, 2)):
         rgb[y : y + 5, x : x + 4] = 70
-    with pytest.raises(CaseError, match="no tissue was found.*column 'mask'"):
+    with pytest.raises(CaseError, match=r"no tissue was found.*column 'mask'"):
         tissue_of(rgb, tmp_path)
     assert tissue_of(paint(rgb, (300, 200, 800, 600)), tmp_path).area_px == pytest.approx(500 * 400, rel=0.03)
 

@@ -17,7 +17,7 @@ from lesionary.store.records import Record, array_digest, digest_of
 
 __all__ = ["SlideReading", "SlideSource", "check_slides", "holds_slides", "survey_slides"]
 
-SLIDE_VERSION = 3  # Raise it when the same files would give other pixels or other tissue.
+SLIDE_VERSION = 4  # Raise it when the same files would give other pixels or other tissue.
 _SMALL_FILE_BYTES = 300_000
 
 

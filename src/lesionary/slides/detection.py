@@ -60,7 +60,7 @@ def tissue_mask(overview: Pixels, mpp: float, background: Colour) -> np.ndarray:
     web = grown(eroded(spanned & is_dense, web_px), web_px + odd_side(window_px / 2) - 1) & spanned
     mask = with_holes_filled(web | closed(stained, 3), largest_hole) & no_ink
     smallest, smallest_colourless = pixels(_SMALLEST_PIECE_UM2, 0.002), pixels(_SMALLEST_COLOURLESS_PIECE_UM2, 0.02)
-    mask = parts_with(mask, np.where(tinted, np.float32(1), np.float32(smallest / smallest_colourless)), smallest)
+    mask = parts_with(mask, tinted, smallest) | parts_with(mask, mask, smallest_colourless)
     if overview.damaged is not None:  # Damage beside tissue counts as tissue, so that it is reported as missing.
         mask |= parts_with(overview.damaged, grown(mask, 3), 1)
     return mask
@@ -76,7 +76,9 @@ def _lines(values: np.ndarray, mpp: float) -> np.ndarray:
     rows, columns = (length // 16 for length in depths.shape)
     block_means = depths[: rows * 16, : columns * 16].reshape(rows, 16, columns, 16).mean(axis=(1, 3))
     noise = np.percentile(block_means, 15) if block_means.size else 0
-    least = np.clip(max(4 * noise, _LINE_DEPTHS[0] * MASK_MPP / mpp), *_LINE_DEPTHS)  # Small pixels average less noise away.
+    least = np.clip(
+        max(4 * noise, _LINE_DEPTHS[0] * MASK_MPP / mpp), *_LINE_DEPTHS
+    )  # Small pixels average less noise away.
     return depths >= least
 
 

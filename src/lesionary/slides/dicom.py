@@ -8,11 +8,11 @@ from pathlib import Path
 from pydicom import Dataset, uid
 from pydicom.filereader import read_partial
 
-from lesionary.errors import CaseError, listed, reading
+from lesionary.errors import CaseError, reading
+from lesionary.slides.formats import files_in, is_whole_slide_file
 from lesionary.slides.scale import RecordedScale
 from lesionary.slides.slide import Slide
 from lesionary.slides.vendors import open_with_openslide
-from lesionary.slides.formats import files_in, is_whole_slide_file
 
 _FUNCTIONAL_GROUPS = 0x52009229  # From here on, a header may describe each of a million frames.
 _READABLE = (uid.ExplicitVRLittleEndian, uid.JPEGBaseline8Bit, uid.JPEG2000, uid.JPEG2000Lossless)
@@ -23,9 +23,9 @@ def open_dicom_slide(path: Path) -> tuple[Slide, list[RecordedScale]]:
     finest = level_files(path)[0]
     header = _header(finest)
     slide, recorded = open_with_openslide(finest)
-    if slide.size_px[0] != header.TotalPixelMatrixColumns:  # OpenSlide passes over image types that it does not know.
+    if slide.size_px[0] != header.TotalPixelMatrixColumns:  # OpenSlide passes over a file that it cannot parse.
         slide.close()
-        raise CaseError(f"the image type of its finest level, {listed(header.ImageType)}, is not supported. {_ADVICE}")
+        raise CaseError(f"its finest level, {finest.name}, is cut short or damaged. Copy or export it again.")
     return slide, recorded
 
 
@@ -62,7 +62,10 @@ def level_files(path: Path) -> list[Path]:
 
 def _header(path: Path) -> Dataset:
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        return read_partial(file, stop_when=lambda tag, *_: tag >= _FUNCTIONAL_GROUPS)
+        header = read_partial(file, stop_when=lambda tag, *_: tag >= _FUNCTIONAL_GROUPS)
+        if not file.read(1):
+            raise CaseError("it is cut short before its pixels. Copy or export it again.")
+        return header
 
 
 def _check_encoding(header: Dataset) -> None:

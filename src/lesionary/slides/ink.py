@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from lesionary.slides.morphology import eroded, grown, odd_side, parts_with
+from lesionary.slides.morphology import eroded, grown, odd_side, part_sizes, parts_with
 
 _LEAST_WIDTH_PX = 5
 _MOST_ROUGHNESS = 3  # Grey levels between a pixel and the mean around it.
@@ -24,9 +24,7 @@ def ink_mask(red: np.ndarray, green: np.ndarray, blue: np.ndarray, mpp: float) -
         if (inner := eroded(candidates, _LEAST_WIDTH_PX)).any():
             is_smooth = _smooth_places(r, g, b) if is_smooth is None else is_smooth
             labels, count = ndimage.label(candidates)
-            whole, wide, smooth = (
-                np.bincount(labels[part], minlength=count + 1) for part in (candidates, inner, inner & is_smooth)
-            )
+            whole, wide, smooth = (part_sizes(labels[part], count) for part in (candidates, inner, inner & is_smooth))
             # A fleck that happens to be smooth is no stroke, and neither is a lace of fibres around one.
             ink |= ((smooth > least_share * wide) & (wide > 0.15 * whole) & (smooth >= 40))[labels]
     if not ink.any():

@@ -31,15 +31,22 @@ def _swept(values: np.ndarray, side: int, extreme: np.ufunc) -> np.ndarray:
     return values
 
 
+def part_sizes(labels: np.ndarray, count: int) -> np.ndarray:
+    """How often each of 0 to `count` occurs. `np.bincount` would first copy all labels into 64 bits."""
+    sizes = np.zeros(count + 1, int)
+    np.add.at(sizes, labels.ravel(), 1)
+    return sizes
+
+
 def parts_with(mask: np.ndarray, marks: np.ndarray, least_px: float) -> np.ndarray:
-    """The connected parts of `mask` in which `marks` add up to at least `least_px`."""
+    """The connected parts of `mask` that hold at least `least_px` of `marks`."""
     labels, count = ndimage.label(mask, np.ones((3, 3)))
-    return mask & (np.bincount(labels[mask], marks[mask], count + 1) >= least_px)[labels]
+    return mask & (part_sizes(labels[marks], count) >= least_px)[labels]
 
 
 def with_holes_filled(mask: np.ndarray, largest_px: float) -> np.ndarray:
     """What reaches the picture's edge is no hole, however small."""
-    labels, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
-    is_hole = np.bincount(labels.ravel()) < largest_px
+    labels, count = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    is_hole = part_sizes(labels, count) < largest_px
     is_hole[labels[0, 0]] = False
     return mask | is_hole[labels[1:-1, 1:-1]]

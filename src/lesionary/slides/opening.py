@@ -11,7 +11,7 @@ from lesionary.slides.slide import Slide
 
 
 def is_slide(path: Path, *, is_tiling_enough: bool = True) -> bool:
-    """Whether it is a scan, and not a plain picture or a volume. A tiled TIFF with no scale or pyramid may be either."""
+    """Whether it is a scan, not a plain picture or a volume. A tiled TIFF with no scale or pyramid may be either."""
     if path.suffix.lower() in TIFFS and not path.is_dir():
         from lesionary.slides.tiff import is_tiff_scan
 

@@ -12,7 +12,7 @@ from lesionary.store.records import Array, Record
 
 MASK_MPP = 8.0  # The membranes of fat cells still show at this scale.
 _SINGLE_TILE_PX = 256
-_MOST_MASK_PIXELS = 5_000_000
+_MOST_MASK_PIXELS = 3_000_000
 _FEWEST_MASK_PIXELS = 150_000  # A small slide is looked at more closely.
 
 

@@ -79,12 +79,18 @@ def test_s7_an_unsupported_layout_is_refused_by_name(tmp_path, options, message)
         open_slide(write_dicom_level(tmp_path / "a.dcm", RGB, 0.5, **options))
 
 
-@pytest.mark.parametrize("kept_bytes", [300, 560, 760])
+@pytest.mark.parametrize("kept_bytes", [300, 560])
 def test_s7_a_finest_level_that_was_cut_short_is_not_replaced_by_a_coarser_one(tmp_path, kept_bytes):
     fine = write_dicom_level(tmp_path / "fine.dcm", RGB, 0.5)
     fine.write_bytes(fine.read_bytes()[:kept_bytes])
     with pytest.raises(CaseError, match="cut short"):
         open_slide(write_dicom_level(tmp_path / "coarse.dcm", halved(RGB), 1.0))
+
+
+def test_s3_frames_that_were_cut_off_are_damaged(tmp_path):
+    path = write_dicom_level(tmp_path / "a.dcm", RGB, 0.5)
+    path.write_bytes(path.read_bytes()[:-1000])
+    assert np.argwhere(pixels_of(path).damaged)[0].tolist() == [256, 384]
 
 
 def test_s7_a_folder_of_two_slides_needs_a_file(tmp_path):

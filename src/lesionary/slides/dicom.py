@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 
 from pydicom import Dataset, uid
@@ -32,23 +33,21 @@ def open_dicom_slide(path: Path) -> tuple[Slide, list[RecordedScale]]:
 def level_files(path: Path) -> list[Path]:
     """The files with the pixels of the slide that `path`, a folder or one of its files, stands for. Finest first."""
     own = None if path.is_dir() else _header(path).get("SeriesInstanceUID")
-    headers, unreadable = {}, []
-    for file in sorted(filter(is_whole_slide_file, files_in(path if path.is_dir() else path.parent))):
+    series_of, unreadable = {}, []
+    for file in sorted(files_in(path if path.is_dir() else path.parent)):
         try:
             with reading(file):
-                headers[file] = _header(file)
+                stat = file.stat()
+                series_of[file] = _series_of(file, (stat.st_size, stat.st_mtime_ns))
         except CaseError as error:
             unreadable.append(error)
-    series = {header.get("SeriesInstanceUID") for header in headers.values()} - {None}
+    series = set(series_of.values()) - {None}
     if unreadable and len(series) <= 1:
         raise unreadable[0]  # It may be the finest level.
     if own is None and len(series) > 1:
         raise CaseError(f"the folder holds {len(series)} slides. Give one of the files of the slide that you mean.")
-    levels = {
-        file: header
-        for file, header in headers.items()
-        if own in (None, header.get("SeriesInstanceUID")) and "VOLUME" in header.get("ImageType", ())
-    }
+    headers = {file: _header(file) for file, its in series_of.items() if its is not None and own in (None, its)}
+    levels = {file: header for file, header in headers.items() if "VOLUME" in header.get("ImageType", ())}
     if not levels:
         raise CaseError("it holds only a label or an overview. Put all the slide's files in one folder.")
     by_width = defaultdict(list)
@@ -58,6 +57,11 @@ def level_files(path: Path) -> list[Path]:
     for parts in by_width.values():
         _check_is_whole(parts)
     return sorted(levels, key=lambda file: -levels[file].TotalPixelMatrixColumns)
+
+
+@lru_cache(100_000)  # A folder may hold the files of a whole cohort, and each row looks through it.
+def _series_of(path: Path, _stamp: tuple[int, int]) -> str | None:
+    return str(_header(path).get("SeriesInstanceUID", "")) if is_whole_slide_file(path) else None
 
 
 def _header(path: Path) -> Dataset:

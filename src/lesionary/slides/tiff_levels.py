@@ -12,7 +12,7 @@ from lesionary.errors import CaseError
 from lesionary.slides.formats import MAX_PIXELS
 from lesionary.slides.levels import DamagedTileError, Level, opaque, shrunk
 
-_KEPT_STRIP_BYTES = 160_000_000
+_KEPT_STRIP_BYTES = 32_000_000
 _UNCOMPRESSED_TILE_PX = 512
 _MOST_JPEG_SHRINK = 8
 _JPEG_START = b"\xff\xd8"

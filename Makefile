@@ -17,5 +17,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[cluster,dev,transformers]"
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[cluster,dev,explain,transformers]"
 	touch $@

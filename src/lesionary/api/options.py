@@ -9,7 +9,7 @@ from lesionary.engine.workspace import Workspace, open_workspace
 from lesionary.errors import listed
 from lesionary.tasks.options import RunOptions
 
-_LISTS = ("classes", "covariates", "subgroups", "references")
+_LISTS = ("classes", "covariates", "subgroups", "references", "event_values", "compartments")
 
 
 def workspace_for(options: Mapping[str, Any], allowed: Any) -> AbstractContextManager[Workspace]:
@@ -35,5 +35,5 @@ def recorded(options: Mapping[str, Any]) -> dict[str, object]:
         if isinstance(value, Path)
         else value
         for name, value in sorted(options.items())
-        if value and name not in skipped
+        if (value or (name, value) == ("permutations", 0)) and name not in skipped
     }

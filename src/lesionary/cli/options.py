@@ -9,6 +9,7 @@ from typer import Argument, Option
 from lesionary.errors import LesionaryError
 
 _TABLE, _STUDY, _METHOD, _MACHINE = "Your table", "Validation", "Method", "Machine"
+_RISK = "Risk"
 
 
 def _option(*names: str, metavar: str | None = None, panel: str | None = None, help: str) -> Any:
@@ -21,7 +22,8 @@ _OUT = _option("--out", "-o", metavar="DIR", help="The output folder.")
 Out = Annotated[Path, _OUT]
 OptionalOut = Annotated[Path | None, _OUT]
 Task = Annotated[
-    str, _option("--task", metavar="TASK", help="classify, triage (three ordered classes), tag, tissue or detect.")
+    str,
+    _option("--task", metavar="TASK", help="classify, triage (three ordered classes), tag, tissue, detect or risk."),
 ]
 Model = Annotated[Path, _option("--model", metavar="DIR", help="The folder 'model' that train wrote.")]
 Cases = Annotated[list[Path], Argument(metavar="COHORT|IMAGE...", help="A table, or image files.")]
@@ -42,6 +44,22 @@ Ontology = Annotated[
     Path | None,
     _option("--ontology", metavar="FILE", panel=_TABLE, help="A table or list of terms. Default: built in."),
 ]
+EventValues = Annotated[
+    Many, _option("--event-value", metavar="VALUE", panel=_RISK, help="What means the event, unless it is 1.")
+]
+TimeUnit = Annotated[str | None, _option("--time-unit", metavar="UNIT", panel=_RISK, help="Such as months.")]
+Horizon = Annotated[
+    float | None, _option("--horizon", metavar="TIME", panel=_RISK, help="Give the probability of the event by then.")
+]
+Permutations = Annotated[
+    int | None, _option("--permutations", metavar="N", panel=_RISK, help="Refits for p-values. Default: 199 if cheap.")
+]
+TissueModel = Annotated[
+    Path | None, _option("--tissue-model", metavar="DIR", panel=_RISK, help="Picks the tiles for three-stage.")
+]
+Compartments = Annotated[
+    str | None, _option("--compartments", metavar="A,B", panel=_RISK, help="Its classes to use, as in tumor,stroma.")
+]
 SkipBad = Annotated[bool, _option("--skip-bad", panel=_TABLE, help="Go on without cases that cannot be read.")]
 FullyAnnotated = Annotated[
     bool, _option("--fully-annotated", panel=_TABLE, help="For detect: slides with no region have every object marked.")
@@ -60,7 +78,7 @@ NoValidate = Annotated[bool, _option("--no-validate", panel=_STUDY, help="Only f
 _METHOD_HELP = (
     "auto (the default), size, radiomics, covariates. For classify: mcms-2d, voxel-1d. "
     "For triage: udm, udm-cs, udm-cs-ca, softmax, binary, regression. "
-    "For tag: lesanet, plain, warp, lesion-embedding, frozen. For detect: faster-rcnn."
+    "For tag: lesanet, plain, warp, lesion-embedding, frozen. For detect: faster-rcnn. For risk: three-stage."
 )
 Method = Annotated[str | None, _option("--method", metavar="NAME", panel=_METHOD, help=_METHOD_HELP)]
 Methods = Annotated[
@@ -103,8 +121,8 @@ def api_arguments(parsed: Mapping[str, Any]) -> dict[str, Any]:
         arguments[name] = {
             key.strip(): value.strip() for key, _, value in (split(pair, "=") for pair in arguments[name])
         }
-    if "classes" in arguments:
-        arguments["classes"] = arguments["classes"].split(",")
+    for name in {"classes", "compartments"} & arguments.keys():
+        arguments[name] = arguments[name].split(",")
     if "folds" in arguments:
         folds = arguments["folds"].lower()
         arguments["folds"] = int(folds) if folds.isdecimal() else folds

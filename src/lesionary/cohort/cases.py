@@ -23,6 +23,7 @@ class Reason(StrEnum):
     REMARK = "totals or units"
     FAILED = "failed"
     UNLABELLED = "no label"
+    NO_OUTCOME = "no outcome"
     SEEN = "seen in training"
 
 

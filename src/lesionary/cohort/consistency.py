@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from lesionary.cohort.cases import Case, Cohort
+from lesionary.cohort.map_survey import MapReading
 from lesionary.cohort.slide_reading import SlideReading
 from lesionary.cohort.survey import Reading
 from lesionary.errors import Problem, counted, listed
@@ -35,7 +36,7 @@ def check_images(cohort: Cohort, readings: Mapping[int, Reading], *, is_for_trai
         cohort.problems.append(Problem(message))
 
 
-def check_copies(cohort: Cohort, readings: Mapping[int, Reading | SlideReading], noun: str) -> None:
+def check_copies(cohort: Cohort, readings: Mapping[int, Reading | SlideReading | MapReading], noun: str) -> None:
     """The same pixels under two patients would sit on both sides of a split."""
     first_with_mark: dict[str, Case] = {}
     first_with_lesion: dict[str, Case] = {}

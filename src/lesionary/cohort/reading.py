@@ -14,6 +14,7 @@ from lesionary.tables.reading import Row, TableSource, read_table
 
 STANDARD_COLUMNS = (
     *("case_id", "patient_id", *SOURCE_COLUMNS, *SLIDE_COLUMNS, "label", "ratings", "time", "event"),
+    "score_map",
     *("tags", "uncertain_tags", "report", "bookmark"),
     *("split", "site", "stain", "visit"),
 )
@@ -22,9 +23,17 @@ _TOTALS = re.compile(r"((grand |sub)?totals?|sum|mean|average|median):?", re.IGN
 
 
 def read_cohort(
-    source: TableSource, *, columns: Mapping[str, str] | None = None, sheet: str | None = None, needs_patients: bool
+    source: TableSource,
+    *,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    needs_patients: bool,
+    needs_images: bool = True,
 ) -> Cohort:
-    """Read ids and sources. `columns` maps standard names to the table's own, or to '' for none. No image is opened."""
+    """Read ids and sources. `columns` maps standard names to the table's own, or to '' for none. No image is opened.
+
+    Without `needs_images`, a table may have none, or score maps in their place.
+    """
     standard_by_key = {name_key(name): name for name in STANDARD_COLUMNS}
     if unknown := [name for name in columns or {} if name_key(name) not in standard_by_key]:
         raise LesionaryError(f"--column does not know {listed(unknown)}. It takes: {listed(STANDARD_COLUMNS, 60)}.")
@@ -38,10 +47,14 @@ def read_cohort(
         name: name in _OPTIONAL and not any(row.cells[own] for row in table.rows) for name, own in found.items()
     }
     cohort.roles = {name: own for name, own in (found | chosen).items() if own and not is_unused.get(name)}
-    for name in ("image", "patient_id") if needs_patients else ("image",):
+    if "image" in cohort.roles:
+        cohort.roles.pop("score_map", None)
+    elif "score_map" in cohort.roles and not needs_images:
+        cohort.roles["image"] = cohort.roles["score_map"]
+    for name in ["image"] * needs_images + ["patient_id"] * needs_patients:
         if name not in cohort.roles and not renamed.get(name):
             cohort.column(name, f"(name yours with --column {name}=NAME)")
-    if "image" not in cohort.roles:
+    if "image" not in cohort.roles and needs_images:
         raise CohortError(table.name, cohort.problems)
 
     rows = _without_repeats(cohort, _with_ids(_without_remarks(cohort), cohort.roles))
@@ -54,12 +67,14 @@ def read_cohort(
     for row in rows:
         source_of_row, faults = reader.read(row.cells)
         cohort.cases.append(Case(row.number, row.cells["case_id"], row.cells["patient_id"], source_of_row, row.cells))
-        if faults:
+        if faults and "image" in cohort.roles:
             faulty.append((cohort.cases[-1], " Also, ".join(faults)))
     cohort.leave_out(faulty, Reason.FAILED)
     has_markers = any(name in cohort.roles for name in ("mask", "box", *POINT_COLUMNS))
     unmarked = [case for case in cohort.cases if has_markers and case.source.marker == "whole image"]
-    if unmarked and not holds_slides(cohort):  # On a slide, a blank 'mask' leaves the tissue to be found.
+    if (
+        unmarked and needs_images and not holds_slides(cohort)
+    ):  # On a slide, a blank 'mask' leaves the tissue to be found.
         advice = "the lesion is not marked. Enter a mask, a box or a point."
         cohort.leave_out([(case, advice) for case in unmarked], Reason.FAILED)
     return cohort
@@ -72,7 +87,7 @@ def _without_remarks(cohort: Cohort) -> list[Row]:
         filled = list(filter(None, row.cells.values()))
         is_units = row is cohort.table.rows[0] and not any(row.cells[own] for own in id_columns)
         is_units &= not any(map(looks_numeric, filled)) and not row.cells.get(cohort.roles.get("label", ""))
-        if not row.cells[cohort.roles["image"]] and (is_units or (filled and _TOTALS.fullmatch(filled[0]))):
+        if not row.cells.get(cohort.roles.get("image", "")) and (is_units or (filled and _TOTALS.fullmatch(filled[0]))):
             cohort.left_out.append(LeftOut(row.number, "", "", Reason.REMARK))
             cohort.notes.append(f"Row {row.number} holds totals or units, not a case, and was passed over.")
         else:
@@ -96,7 +111,7 @@ def _with_ids(table_rows: list[Row], roles: Mapping[str, str]) -> list[Row]:
             if all(ids) and len(set(ids)) == distinct:
                 break
         for row, case_id in zip(rows, ids, strict=True):
-            row.cells["case_id"] = case_id
+            row.cells["case_id"] = case_id or (f"row {row.number}" if "image" not in roles else "")
     for row in rows:
         row.cells.setdefault("patient_id", row.cells["case_id"])
     return rows

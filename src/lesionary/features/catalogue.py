@@ -9,6 +9,8 @@ from lesionary.features.embedding import Embedding
 from lesionary.features.fields import Fields
 from lesionary.features.radiomics import LogSize, Radiomics
 from lesionary.features.samples import Cube, SliceStack, VoxelPatches
+from lesionary.features.score_maps import MapFeatures
+from lesionary.features.tile_bags import SlideTiles
 from lesionary.features.tiles import ColourTexture, TilePixels
 
 AnyFeaturiser = Annotated[
@@ -25,6 +27,8 @@ AnyFeaturiser = Annotated[
     | ContextEmbedding
     | RegionMaxima
     | TilePixels
+    | MapFeatures
+    | SlideTiles
     | ColourTexture,
     Field(discriminator="kind"),
 ]

@@ -11,6 +11,8 @@ _STAINS /= np.linalg.norm(_STAINS, axis=1, keepdims=True)
 _DENSITY_OF_LEVEL = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 _GLASS_FROM = 220  # In all three channels.
 _TABLE_SIDE = 25
+# A typical H&E slide. A constant, so that no patient has a say in it.
+TYPICAL_STAIN_LAB = (55.0, 28.0, -14.0, 17.0, 10.0, 9.0)
 
 
 def restained(rgb: np.ndarray, rng: np.random.Generator, hue_spread: float = 0.04) -> np.ndarray:

@@ -30,6 +30,8 @@ class ScoringOptions(LabelOptions, total=False):
     subgroups: Sequence[str]
     references: Sequence[str]
     fully_annotated: bool
+    event_values: Sequence[str]
+    time_unit: str | None
     seed: int
 
 
@@ -50,4 +52,8 @@ class StudyOptions(CommonStudyOptions, ScoringOptions, total=False):
 
     classes: Sequence[str] | None
     max_miss_rate: float | None
+    horizon: float | None
+    permutations: int | None
+    tissue_model: Path | str | None
+    compartments: Sequence[str] | None
     ontology: Path | str | None

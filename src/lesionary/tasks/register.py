@@ -17,8 +17,9 @@ TASKS = {
     "tag": "tags.task:Tag",
     "tissue": "tissue.task:Tissue",
     "detect": "detection.task:Detect",
+    "risk": "risk.task:Risk",
 }
-_FLAGS = {"label_map": "map", "references": "reference"}
+_FLAGS = {"label_map": "map", "references": "reference", "event_values": "event_value"}
 
 
 def task_named(name: str) -> Task:

@@ -1,5 +1,7 @@
 """Carries out a plan, or an external validation, in the same steps for every task."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lesionary.engine.featurise import distinct
@@ -61,6 +63,9 @@ def run_study(task: Task, plan: Plan, folder: RunFolder, workspace: Workspace) -
         model = task.model_type.model_validate(fields)
         folder.adopt(f"model/{name}" for name in model.save(folder.path / "model", workspace.cache))
         task.write_beside_model(model, plan, inputs, folder, workspace)
+        if contents:
+            details = [*contents.verdict.details, *task.model_cautions(model)]
+            contents = replace(contents, verdict=replace(contents.verdict, details=details))
     if contents is None:
         headline = "The model was fitted, but how well it works is unknown."
         contents = Contents(Verdict("Not validated", headline, task.describe(model)), notes_section(study.cohort))

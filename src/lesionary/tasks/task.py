@@ -111,6 +111,10 @@ class Task:
         """What the fit chose, for run.json."""
         return {}
 
+    def model_cautions(self, model: Any) -> list[str]:
+        """What the training report's verdict must add about the saved model."""
+        return []
+
     def describe(self, model: Any) -> list[str]:
         """Sentences on a saved model, for the reports of what it predicts."""
         raise NotImplementedError

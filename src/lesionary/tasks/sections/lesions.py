@@ -29,16 +29,17 @@ _MARKER_TEXT = {
 def lesion_cohort_section(findings: Findings, labels: str, groups: Mapping[str, np.ndarray]) -> Section:
     """`labels` is the flow diagram's step on them, and each of `groups` a column of the table."""
     study, cohort = findings.study, findings.study.cohort
-    untested = len(cohort.cases) - len(findings.tested)
+    untested = len(study.rows) - len(findings.tested)
     tested = f"{len(findings.tested):,} scored by {findings.protocol}" + (f"; {untested:,} trained" if untested else "")
     usual = [read_variable(cohort, name, "", is_lenient=True) for name in ("age", "sex") if cohort.table.find(name)]
     variables = {
         one.name: one for one in (*usual, *study.variables.covariates.values(), *study.variables.subgroups) if one
     }
     if untested:
-        is_tested = np.isin(np.arange(len(cohort.cases)), findings.tested)
+        is_tested = np.isin(np.arange(len(study.rows)), findings.tested)
         groups = {**groups, "Training set": ~is_tested, "Test set": is_tested}
-    table = characteristics_table(cohort.cases, study.readings, list(variables.values()), groups)
+    lesions = study.readings if findings.noun == "lesion" else []
+    table = characteristics_table(study.rows, lesions, list(variables.values()), groups)
     return Section("Cohort", [Figures([flow_diagram(cohort, [labels, tested])]), table])
 
 

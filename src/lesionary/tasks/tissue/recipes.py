@@ -15,14 +15,13 @@ from lesionary.learners.base import Learner
 from lesionary.learners.logistic import Logistic
 from lesionary.learners.tile_network import Augmentation, TileFineTuning
 from lesionary.networks.schedule import Schedule
+from lesionary.sampling.stains import TYPICAL_STAIN_LAB
 from lesionary.targets.classes import ClassTarget
 from lesionary.targets.deciding import likeliest_rule
 from lesionary.targets.head import Direct, HeadPlan
 from lesionary.tasks.recipe import Recipe, Setting
 
 BASELINE = "colour-texture"
-# A typical H&E slide. A constant, so that no patient has a say in it.
-_STAIN_REFERENCE_LAB = (55.0, 28.0, -14.0, 17.0, 10.0, 9.0)
 _AUGMENTATION_TEXT = {
     "stain": "flips, quarter turns and random changes to the amount and hue of each stain",
     "jitter": "flips, quarter turns and random hue, blur, noise and contrast",
@@ -97,7 +96,7 @@ class _NetworkRecipe(TissueRecipe):
         schedule = self.schedules[preset].with_settings(self.epochs, self.steps, self.batch_size, self.learning_rate)
         scale = self.scale(images)
         learner = TileFineTuning(
-            featurisers=(TilePixels(scale=scale, stain_reference=_STAIN_REFERENCE_LAB if normalises else None),),
+            featurisers=(TilePixels(scale=scale, stain_reference=TYPICAL_STAIN_LAB if normalises else None),),
             backbone=backbone,
             most_stride=self.most_stride,
             frozen_share=self.frozen_shares[preset] if backbone else 0,

@@ -1,0 +1,1 @@
+"""The task `risk`: who will relapse."""

@@ -1,0 +1,116 @@
+"""The risk of each tile of a slide: as a table, as a heatmap, and as the tiles at both extremes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lesionary.cohort.cases import Case
+from lesionary.cohort.slide_reading import SlideReading
+from lesionary.features.tile_bags import SlideTiles, TileBag, pooled, tile_contributions
+from lesionary.learners.base import Scorer
+from lesionary.learners.cox import CoxScorer
+from lesionary.learners.three_stage.learner import ThreeStageScorer
+from lesionary.learners.three_stage.tile_models import tile_probabilities
+from lesionary.report.blocks import Block, Gallery, Overlay, Picture, Section, Text, number
+from lesionary.report.pictures import to_jpeg
+from lesionary.report.slide_maps import map_png
+from lesionary.store.cache import Cache
+from lesionary.store.files import safe_file_name
+from lesionary.store.run_folder import RunFolder
+from lesionary.tasks.slide_bags import read_tiles
+
+_LOW_RGB, _HIGH_RGB = (0, 114, 178), (213, 94, 0)
+_LEGEND = [("lower risk", "#0072b2"), ("higher risk", "#d55e00")]
+_SLIDES_SHOWN, _TILES_SHOWN, _TILES_A_SLIDE = 6, 12, 2
+
+
+@dataclass(frozen=True)
+class TileRisks:
+    """One slide's, by a model that was not trained on it."""
+
+    case: Case
+    reading: SlideReading
+    source: SlideTiles
+    bag: TileBag  # Without its embeddings.
+    risks: np.ndarray
+
+    @property
+    def table(self) -> pd.DataFrame:
+        x, y = np.round(self.bag.corners_px).astype(int).T
+        of_compartments = {
+            f"p_{name}": np.where(self.bag.compartments == index, self.risks, np.nan)
+            for index, name in enumerate(self.source.compartments)
+        }
+        return pd.DataFrame({"x": x, "y": y, "size": round(self.bag.side_px), "risk": self.risks, **of_compartments})
+
+
+def tile_file(case: Case) -> str:
+    return f"tiles/{safe_file_name(case.case_id)}.parquet"
+
+
+def tile_risks(scorer: Scorer, case: Case, reading: SlideReading, cache: Cache) -> TileRisks:
+    (source,) = scorer.featurisers
+    assert isinstance(source, SlideTiles)
+    bag = source.bag(reading, cache)
+    if isinstance(scorer, ThreeStageScorer):
+        risks = tile_probabilities(bag, scorer.tile_models)
+    else:
+        assert isinstance(scorer, CoxScorer)
+        risks = scorer.score_rows(pooled(bag).values[None]) + tile_contributions(bag, scorer.slopes)
+    light = bag.model_copy(update={"embeddings": np.empty(0), "pixels": None})
+    return TileRisks(case, reading, source, light, risks.astype(np.float32))
+
+
+def write_tile_tables(slides: Sequence[TileRisks], folder: RunFolder) -> None:
+    for slide in slides:
+        folder.write(tile_file(slide.case), slide.table.to_parquet(index=False))
+
+
+def heatmap_section(
+    slides: Sequence[TileRisks], risks: np.ndarray, lines: Sequence[str], cache: Cache
+) -> list[Section]:
+    """`risks` and `lines` follow `slides`, and give the patient's risk and what to say of the patient."""
+    scored = [index for index in np.argsort(-risks, kind="stable") if np.isfinite(slides[index].risks).any()]
+    if not scored:
+        return []
+    middle = 0.5 if slides[0].source.compartments else 0.0
+    reach = np.nanpercentile(np.abs(np.concatenate([slide.risks for slide in slides]) - middle), 98) or 1
+    shown = dict.fromkeys([*scored[: _SLIDES_SHOWN - 2], *scored[-2:]])
+    meaning = (
+        "A tile's risk is its classifier's probability of the event."
+        if middle
+        else "A tile's risk is its share of the slide's score, to first order: a slide's tiles average to its score."
+    )
+    blocks: list[Block] = [
+        Text(f"The slides of the highest and lowest risk. {meaning} tiles/ has a table for every slide."),
+        *(_overlay(slides[index], middle, reach, lines[index], cache) for index in shown),
+    ]
+    for sign, title in (1, "highest"), (-1, "lowest"):
+        blocks += [Text(f"The tiles of the {title} risk, at most two a slide."), _extremes(slides, sign, cache)]
+    return [Section("Where the risk lies", blocks)]
+
+
+def _overlay(slide: TileRisks, middle: float, reach: float, line: str, cache: Cache) -> Overlay:
+    strengths = np.pad(slide.bag.grid((slide.risks - middle) / reach), ((0, 1), (0, 1)), constant_values=np.nan)
+    colours = np.where(strengths[..., None] > 0, _HIGH_RGB, _LOW_RGB)
+    rgba = np.dstack([colours, 255 * np.nan_to_num(np.abs(strengths)).clip(max=1)]).astype(np.uint8)
+    thumbnail = slide.reading.thumbnail(cache)
+    png = map_png(rgba, slide.bag.spacing * slide.bag.side_px, slide.reading.size_px, thumbnail)
+    return Overlay(to_jpeg(thumbnail), png, slide.case.case_id, [line], _LEGEND)
+
+
+def _extremes(slides: Sequence[TileRisks], sign: int, cache: Cache) -> Gallery:
+    candidates = [
+        (slide, tile)
+        for slide in slides
+        for tile in np.argsort(-sign * slide.risks)[:_TILES_A_SLIDE]
+        if np.isfinite(slide.risks[tile])
+    ]
+    pictures = []
+    for slide, tile in sorted(candidates, key=lambda one: -sign * one[0].risks[one[1]])[:_TILES_SHOWN]:
+        (rgb,) = read_tiles(slide.reading, slide.source.tile.scale, slide.bag.corners_px[[tile]], cache).values
+        compartment = slide.source.compartments[slide.bag.compartments[tile] :][:1]
+        pictures.append(Picture(to_jpeg(rgb), slide.case.case_id, [f"risk {number(slide.risks[tile])}", *compartment]))
+    return Gallery(pictures)

@@ -1,0 +1,65 @@
+"""Writes everything that a validation of risk found."""
+
+import numpy as np
+
+from lesionary.engine.workspace import Workspace
+from lesionary.report.accounting import notes_section
+from lesionary.report.blocks import Contents, number
+from lesionary.report.checklist import checklist_section
+from lesionary.store.run_folder import RunFolder
+from lesionary.tasks.risk.associations import analysed_groups
+from lesionary.tasks.risk.findings import RiskFindings
+from lesionary.tasks.risk.heatmaps import TileRisks, heatmap_section, tile_risks, write_tile_tables
+from lesionary.tasks.risk.report import explanations, paper, performance, stages
+from lesionary.tasks.risk.report.survival import survival_sections
+from lesionary.tasks.risk.report.verdict import verdict_of
+from lesionary.tasks.risk.significance import significance_of
+from lesionary.tasks.sections.comparisons import comparison_section
+from lesionary.tasks.sections.learning import learning_curve_section
+from lesionary.tasks.sections.lesions import methods_section
+from lesionary.tasks.sections.subgroups import subgroup_section
+
+
+def write_findings(findings: RiskFindings, folder: RunFolder, workspace: Workspace) -> Contents:
+    study, groups = findings.study, analysed_groups(findings)
+    significance = significance_of(findings, groups, workspace)
+    references, reference_blocks = performance.compare_with_references(findings)
+    findings.write_tables(folder, references)
+    methods = paper.methods_paragraph(findings, significance)
+    folder.write("methods.txt", methods + "\n")
+
+    slides: list[TileRisks] = []
+    heatmaps, cases = [], findings.held_out_cases
+    if study.image_kind == "slides" and findings.has_images:
+        slides = [tile_risks(one.scorer, one.case, one.reading, workspace.cache) for one in cases]
+        write_tile_tables(slides, folder)
+        risks = findings.validated[findings.focus].rounds[0].answers.risks[[one.patient for one in cases]]
+        ends = np.where(findings.truth.events, "event", "censored")
+        lines = [
+            f"Held-out risk {number(risk)}; {ends[one.patient]} at {study.with_unit(findings.truth.times[one.patient])}"
+            for one, risk in zip(cases, risks, strict=True)
+        ]
+        heatmaps = heatmap_section(slides, risks, lines, workspace.cache)
+    subgroups = subgroup_section(findings)
+    sections = [
+        performance.performance_section(findings),
+        comparison_section(findings, reference_blocks, f"They rest on {findings.events_text}."),
+        *survival_sections(findings, groups, significance),
+        *performance.calibration_section(findings),
+        *subgroups,
+        *learning_curve_section(findings),
+        *stages.choice_section(findings),
+        *stages.sweep_section(findings, slides),
+        *heatmaps,
+        *explanations.explanation_section(findings, workspace),
+        paper.cohort_section(findings),
+        *notes_section(study.cohort),
+        methods_section(methods),
+        checklist_section(
+            is_external=findings.command == "evaluate",
+            has_subgroups=bool(subgroups),
+            has_model=findings.command != "compare",
+            own=paper.CHECKLIST,
+        ),
+    ]
+    return Contents(verdict_of(findings, significance), sections, study.image_kind or "covariates")

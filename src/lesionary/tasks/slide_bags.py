@@ -1,0 +1,200 @@
+"""Cuts and embeds an even sample of each slide's tiles, for any task that gives a whole slide one answer."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from lesionary.cohort.cases import Cohort, Reason
+from lesionary.cohort.slide_survey import SlideReading
+from lesionary.engine.encoder import prepare_encoder
+from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, MappedTiles, Tiles, map_here
+from lesionary.engine.workspace import Workspace
+from lesionary.errors import CaseError, counted, listed
+from lesionary.executor import WORKER_DIED
+from lesionary.features.tile_bags import SlideTiles, TileBag, TileEmbedding, lattice_lines
+from lesionary.features.tiles import ColourTexture, TileFeaturiser, TileScale
+from lesionary.inference.onnx_network import shared_network
+from lesionary.progress import duration
+from lesionary.sampling.stains import TYPICAL_STAIN_LAB, lab_statistics, lab_sums, reinhard_normalised
+from lesionary.store.cache import Cache
+from lesionary.tasks.recipe import Recipe
+
+# Gives each of a slide's tiles, by its (tile, xy) corner at full resolution, a compartment of the featuriser's or -1.
+TileSorter = Callable[[SlideReading, np.ndarray, SlideTiles, Cache], np.ndarray]
+
+_FINEST_MPP = 0.5
+_SNAP = 0.015  # A scale this close to one that the file stores is read without resampling.
+_HAND_MADE_PX = 96
+_LEAST_TISSUE_SHARE, _LEAST_SORTED_TISSUE_SHARE, _LEAST_OUTLINED_SHARE = 0.5, 0.25, 0.5
+_TILES_FOR_COLOURS = 200
+_SECONDS_PER_MEGAPIXEL = 0.4
+_TUMOUR = re.compile(r"(?!.*\b(non|no|not)\b).*(tumou?r|cancer|carcinom)", re.IGNORECASE)
+
+
+class SlideSettings(Recipe):
+    encoder: str = Field("mobilenetv3_large_100.ra_in1k", min_length=1)
+    weights: Path | None = None
+    most_tiles: int = Field(1000, ge=1, le=20_000)
+    normalise: bool = True
+
+    def tile_featuriser(
+        self, mpp: float | None, workspace: Workspace, *, side: float | None = None
+    ) -> TileEmbedding | ColourTexture:
+        """A tile is one input of the encoder at `mpp`, or in pixels. A given `side` is read as up to 2 × 2 inputs."""
+        reference, step = TYPICAL_STAIN_LAB if self.normalise else None, mpp or 1
+
+        def scale(input_px: int) -> TileScale:
+            across = 2 if side and side > 1.4 * input_px * step else 1
+            return TileScale(unit="µm" if mpp else "px", side=side or input_px * step, input_px=across * input_px)
+
+        if self.encoder.lower() == "none":
+            return ColourTexture(scale=scale(_HAND_MADE_PX), stain_reference=reference)
+        encoder = prepare_encoder(self.encoder, self.weights, 1, workspace)
+        return TileEmbedding(
+            scale=scale(shared_network(workspace.cache, encoder.network_sha256).input_shape[-1]),
+            stain_reference=reference,
+            encoder=encoder.encoder,
+            network_sha256=encoder.network_sha256,
+        )
+
+
+def usual_mpp(readings: Sequence[SlideReading]) -> float | None:
+    """The scale to read a cohort at: 20×, unless most of its slides are coarser. None if they have no scale."""
+    scales = [reading.mpp for reading in readings if reading.mpp]
+    return max(_FINEST_MPP, float(f"{np.median(scales):.2g}")) if scales else None
+
+
+def tiles_sentence(tiles: SlideTiles) -> str:
+    """For a methods paragraph."""
+    tile = tiles.tile
+    by = f"the frozen network {tile.encoder}" if isinstance(tile, TileEmbedding) else "colour and texture features"
+    return (
+        f"From each slide's tissue, or its tumour outline if it had one, up to about {tiles.most_tiles:,} evenly "
+        f"spaced tiles of {tile.scale}, were taken"
+        + ", normalised in colour by Reinhard's method" * bool(tile.stain_reference)
+        + f" and described by {by}."
+    )
+
+
+def bag_slides(
+    tiles: SlideTiles,
+    cohort: Cohort,
+    readings: Mapping[int, SlideReading],
+    workspace: Workspace,
+    sorter: TileSorter | None = None,
+) -> None:
+    """Put each case's bag in the cache, where `tiles` finds it. Cases that fail are left out of the cohort."""
+    slides, side_px = [readings[case.row] for case in cohort.cases], tiles.tile.scale.side_px
+    count = sum(min(tiles.most_tiles, math.prod(one.size_px) / side_px(one.mpp) ** 2) for one in slides)
+    seconds = count * tiles.tile.scale.input_px**2 / 1e6 * _SECONDS_PER_MEGAPIXEL * (2 if sorter else 1)
+    if (seconds := seconds / workspace.executor.workers) > 30:
+        workspace.progress.say(f"Embedding {counted(len(slides), 'slide')}: about {duration(seconds)}, less if cached.")
+    failures: list[str | None] = workspace.executor.map(
+        partial(_store_bag, tiles, sorter, workspace.cache),
+        slides,
+        label="Embedding tiles",
+        if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
+    )
+    coarse = [case.row for case in cohort.cases if tiles.tile.scale.downsample(readings[case.row].mpp) < 0.7]
+    text = f"The slides in row {listed(coarse)} are coarser than the model's tiles, and were enlarged."
+    cohort.notes += [text] * bool(coarse and not sorter)
+    cohort.leave_out([(case, why) for case, why in zip(cohort.cases, failures, strict=True) if why], Reason.FAILED)
+
+
+class _AsRead:
+    key = "pixels"
+
+    def __call__(self, rgb: np.ndarray, cache: Cache) -> np.ndarray:
+        return rgb
+
+
+def read_tiles(reading: SlideReading, scale: TileScale, corners_px: np.ndarray, cache: Cache) -> MappedTiles:
+    """The pixels of tiles, given their (tile, xy) corners at full resolution."""
+    downsample = scale.downsample(reading.mpp)
+    stored = 2.0 ** round(math.log2(downsample))
+    downsample = stored if abs(downsample / stored - 1) < _SNAP else downsample
+    corners = np.round(corners_px / downsample).astype(int)
+    return map_here(Tiles(reading, downsample, (scale.input_px,) * 2, corners), _AsRead(), cache)
+
+
+def normalised(read: MappedTiles, featuriser: TileFeaturiser, chosen: Any = slice(None)) -> np.ndarray:
+    """The `chosen` tiles, brought to the featuriser's stain if it has one by the colours of all that were read."""
+    if featuriser.stain_reference is None:
+        return read.values[chosen]
+    sample = np.flatnonzero(read.damaged_shares == 0)[:: 1 + len(read.values) // _TILES_FOR_COLOURS]
+    own = lab_statistics(lab_sums(read.values[sample]))
+    return reinhard_normalised(read.values[chosen], own, np.array(featuriser.stain_reference))
+
+
+def _store_bag(tiles: SlideTiles, sorter: TileSorter | None, cache: Cache, reading: SlideReading) -> str | None:
+    try:
+        cache.remember(tiles.bag_key(reading), TileBag, lambda: _bag(tiles, sorter, cache, reading))
+    except CaseError as error:
+        return str(error)
+    return None
+
+
+def _bag(tiles: SlideTiles, sorter: TileSorter | None, cache: Cache, reading: SlideReading) -> TileBag:
+    scale = tiles.tile.scale
+    side_px = scale.side_px(reading.mpp)
+    cells, spacing = _lattice(_eligible(reading, side_px, bool(tiles.compartments), cache), tiles.most_tiles)
+    corners_px = lattice_lines(cells[:, ::-1], spacing) * side_px
+    read = read_tiles(reading, scale, corners_px, cache)
+    is_sound = read.damaged_shares == 0
+    if read.damaged_shares.mean() > MOST_UNREADABLE_SHARE or not is_sound.any():
+        raise CaseError(f"{read.damaged_shares.mean():.0%} of its tissue is unreadable. Copy or export the file again.")
+    compartments = np.zeros(len(cells), int)
+    if tiles.compartments:
+        assert sorter is not None
+        compartments = sorter(reading, corners_px, tiles, cache)
+    kept = is_sound & (compartments >= 0)
+    # An empty bag still has the width of a tile's features.
+    rgb = normalised(read, tiles.tile, np.flatnonzero(kept) if kept.any() else [0])
+    features = tiles.tile.measure(rgb, cache)
+    return TileBag(
+        cells=cells[kept].astype(np.int32),
+        spacing=spacing,
+        side_px=side_px,
+        embeddings=features.values[: kept.sum()].astype(np.float16),
+        names=features.names,
+        compartments=compartments[kept].astype(np.int8),
+        tissue_tiles=is_sound.sum(),
+        pixels=rgb[: kept.sum()] if tiles.keeps_pixels else None,
+    )
+
+
+def _eligible(reading: SlideReading, side_px: float, is_sorted: bool, cache: Cache) -> np.ndarray:
+    """Which tiles of the full (row, column) grid hold enough tissue, inside the outline if there is one."""
+    shares = reading.tissue(cache).shares(side_px)
+    is_eligible = shares >= (_LEAST_SORTED_TISSUE_SHARE if is_sorted else _LEAST_TISSUE_SHARE)
+    if not is_eligible.any():
+        raise CaseError("it has less tissue than one tile. Check the column 'mpp'.")
+    if (annotations := reading.annotations()) is not None:
+        import shapely
+
+        from lesionary.annotations.grids import cover_shares
+
+        area = annotations.scored_area(reading.size_px)
+        tumour = [shape for shape in annotations.shapes if _TUMOUR.match(shape.name or "")]
+        if shapes := tumour or annotations.shapes:
+            area = shapely.intersection(area, shapely.union_all([shape.geometry for shape in shapes]))
+        is_eligible &= cover_shares(area, side_px, shares.shape) >= _LEAST_OUTLINED_SHARE
+        if not is_eligible.any():
+            raise CaseError("its annotations enclose no tile of tissue. Outline the tumour, or leave the cell blank.")
+    return is_eligible
+
+
+def _lattice(is_eligible: np.ndarray, most: int) -> tuple[np.ndarray, float]:
+    """The eligible cells of a lattice that has about `most` of them, and its spacing."""
+    spacing = max(1.0, math.sqrt(is_eligible.sum() / most))
+    while True:
+        rows, columns = (lattice_lines(np.arange(math.ceil(n / spacing - 0.5)), spacing) for n in is_eligible.shape)
+        if len(cells := np.argwhere(is_eligible[np.ix_(rows, columns)])):
+            return cells, spacing
+        spacing = max(1.0, spacing / 2)  # A thin strip of tissue fell between the lines.

@@ -236,7 +236,7 @@ def test_auto_finds_the_planted_tiles_and_maps_no_outcome_into_the_umap(slide_ta
     monkeypatch.setattr(
         explanations, "_umap", lambda x, seed: mapped.append(x) or explanations._Layout(points=x[:, :2])
     )
-    run = train(table, tmp_path / "a", {"encoder": "none", "explain": True}, cache=tmp_path)
+    run = train(table, tmp_path / "a", {"encoder": "none", "explain": True, "normalise": False}, cache=tmp_path)
     assert run.metrics["auto"]["c_index"].value > 0.8
     for number in range(9):
         tiles = pd.read_parquet(run.folder / f"tiles/p{number:02}.parquet")
@@ -244,7 +244,7 @@ def test_auto_finds_the_planted_tiles_and_maps_no_outcome_into_the_umap(slide_ta
         is_planted += (kinds[number][tiles["y"] // 96 - 1, tiles["x"] // 96 - 1] == outcomes.AGGRESSIVE).tolist()
     assert roc_auc_score(is_planted, risks) > 0.9
     assert {"umap", "umap_patients", "shap"} <= {path.stem for path in (run.folder / "figures").iterdir()}
-    train(table.assign(event=1 - table["event"]), tmp_path / "b", {"encoder": "none", "explain": True})
+    train(table.assign(event=1 - table["event"]), tmp_path / "b", {"encoder": "none", "explain": True, "normalise": False})
     np.testing.assert_array_equal(*mapped)
 
     outline = to_geojson(

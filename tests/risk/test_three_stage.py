@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from lesionary.cohort.folds import assign_folds
 from lesionary.errors import CaseError
 from lesionary.features.score_maps import map_features, slide_features
-from lesionary.features.tile_bags import TileBag, pooled, tile_contributions
+from lesionary.features.tile_bags import TileBag, pooled
 from lesionary.images.score_maps import read_score_maps
 from lesionary.learners.three_stage.imputing import Imputer
 from lesionary.learners.three_stage.models import MODEL_NAMES, fit_classifier, fit_estimator
@@ -99,7 +99,7 @@ def test_a_bad_tile_table_is_refused_by_name(table, message, tmp_path):
         read_score_maps(tmp_path / "bad.parquet")
 
 
-def test_pooling_shows_a_minority_of_tiles_and_the_heatmap_finds_them():
+def test_pooling_shows_a_minority_of_tiles_whatever_all_tiles_share():
     embeddings = np.zeros((24, 2), np.float16)
     embeddings[[3, 7], 1] = 6
     cells = np.argwhere(np.ones((4, 6)))
@@ -108,7 +108,6 @@ def test_pooling_shows_a_minority_of_tiles_and_the_heatmap_finds_them():
     )
     assert pooled(bag).values.tolist() == [0, 0.5, 0, 5.5, 0, -0.5]
     assert pooled(bag.model_copy(update={"embeddings": embeddings + 3})).values[2:].tolist() == [0, 5.5, 0, -0.5]
-    assert np.flatnonzero(tile_contributions(bag, np.array([0, 1, 0, 0, 0, 0])) > 0).tolist() == [3, 7]
     assert bag.corners_px[7].tolist() == [30, 30]
 
 

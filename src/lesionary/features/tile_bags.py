@@ -115,31 +115,11 @@ def pooled(bag: TileBag) -> Features:
 
     The tails show what a minority of tiles have, and a shift that all of a slide's tiles share cancels in them.
     """
-    ranked, count = _ranked(bag)
+    ranked, count = np.sort(bag.embeddings.astype(np.float32), axis=0), max(1, int(_TAIL_SHARE * len(bag.embeddings)))
     mean = ranked.mean(axis=0)
     values = np.concatenate([mean, ranked[-count:].mean(axis=0) - mean, ranked[:count].mean(axis=0) - mean])
     names = (f"{name} ({part})" for part in ("mean", "highest tiles", "lowest tiles") for name in bag.names)
     return Features(values=values, names=tuple(names))
-
-
-def tile_contributions(bag: TileBag, slopes: np.ndarray) -> np.ndarray:
-    """Splits a linear score of the pooled features among the tiles, as differences from the slide's score.
-
-    A tail goes to the tiles on its side of the mean by their squared distance, so that those just outside it count too.
-    """
-    of_mean, *of_tails = np.split(slopes, 3)
-    mean, *tails = np.split(pooled(bag).values, 3)
-    deviations = bag.embeddings.astype(np.float32) - mean
-    parts = deviations @ of_mean
-    for side, tail, of_tail in zip((deviations > 0, deviations < 0), tails, of_tails, strict=True):
-        squares = deviations**2 * side
-        parts += squares @ (of_tail * tail / squares.mean(axis=0).clip(1e-12))
-    return parts - parts.mean()
-
-
-def _ranked(bag: TileBag) -> tuple[np.ndarray, int]:
-    """Each feature's values in order, and how many of them make a tail."""
-    return np.sort(bag.embeddings.astype(np.float32), axis=0), max(1, int(_TAIL_SHARE * len(bag.embeddings)))
 
 
 def _stored(cache: Cache, key: str) -> TileBag:

@@ -24,15 +24,7 @@ class CoxScorer(Scorer):
     coefficients: Array
 
     def score(self, inputs: Inputs) -> np.ndarray:
-        return self.score_rows(self.design.matrix(self, inputs))[:, None]
-
-    def score_rows(self, matrix: np.ndarray) -> np.ndarray:
-        return self.scaling.apply(matrix) @ self.coefficients
-
-    @property
-    def slopes(self) -> np.ndarray:
-        """Of the score in each unscaled column, at the median training patient."""
-        return self.coefficients / self.scaling.spreads / self.scaling.deviations
+        return self.scaling.apply(self.design.matrix(self, inputs)) @ self.coefficients[:, None]
 
 
 class Cox(Learner):

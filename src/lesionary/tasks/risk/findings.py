@@ -26,7 +26,8 @@ class HeldOutCase:
     case: Case
     reading: Any
     patient: int  # Among the tested ones.
-    scorer: Scorer  # Of the images, from the first repeat's fold that tested the patient.
+    split: int  # Of the first repeat's, the one that tested the patient.
+    scorer: Scorer  # That split's, of the images.
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,10 @@ class RiskFindings(Findings):
         cohort, scorers = self.study.cohort, self.validated[self.focus].scorers
         cases_of = cases_of_patients(cohort.cases)
         return [
-            HeldOutCase(cohort.cases[index], self.study.readings[index], int(self.tested.searchsorted(row)), scorer)
-            for split, scorer in zip(self.first_splits, scorers, strict=False)
+            HeldOutCase(
+                cohort.cases[index], self.study.readings[index], int(self.tested.searchsorted(row)), number, scorer
+            )
+            for number, (split, scorer) in enumerate(zip(self.first_splits, scorers, strict=False))
             for row in split.test
             for index in cases_of[row]
             if scorer

@@ -8,17 +8,20 @@ import pandas as pd
 
 from lesionary.cohort.cases import Case
 from lesionary.cohort.slide_reading import SlideReading
-from lesionary.features.tile_bags import SlideTiles, TileBag, pooled, tile_contributions
+from lesionary.features.tile_bags import SlideTiles, TileBag
 from lesionary.learners.base import Scorer
 from lesionary.learners.cox import CoxScorer
+from lesionary.learners.examples import Inputs
 from lesionary.learners.three_stage.learner import ThreeStageScorer
 from lesionary.learners.three_stage.tile_models import tile_probabilities
+from lesionary.learners.tile_scores import TileSample, TileScores
 from lesionary.report.blocks import Block, Gallery, Overlay, Picture, Section, Text, number
 from lesionary.report.pictures import to_jpeg
 from lesionary.report.slide_maps import map_png
 from lesionary.store.cache import Cache
 from lesionary.store.files import safe_file_name
 from lesionary.store.run_folder import RunFolder
+from lesionary.tasks.risk.study import RiskStudy, cases_of_patients
 from lesionary.tasks.slide_bags import read_tiles
 
 _LOW_RGB, _HIGH_RGB = (0, 114, 178), (213, 94, 0)
@@ -50,15 +53,34 @@ def tile_file(case: Case) -> str:
     return f"tiles/{safe_file_name(case.case_id)}.parquet"
 
 
-def tile_risks(scorer: Scorer, case: Case, reading: SlideReading, cache: Cache) -> TileRisks:
+def fit_tile_scores(
+    scorers: Sequence[tuple[Scorer, np.ndarray]], study: RiskStudy, inputs: Inputs, cache: Cache
+) -> list[TileScores | None]:
+    """For each scorer with the patients it was trained on. None where it has tile classifiers of its own."""
+    if study.image_kind != "slides" or not isinstance(scorers[0][0], CoxScorer) or not scorers[0][0].featurisers:
+        return [None] * len(scorers)
+    (source,), cases_of = scorers[0][0].featurisers, cases_of_patients(study.cohort.cases)
+    assert isinstance(source, SlideTiles)
+    samples = [TileSample.of(source.bag(reading, cache), len(study.readings)) for reading in study.readings]
+
+    def fitted(scorer: Scorer, rows: np.ndarray) -> TileScores:
+        scores = np.repeat(scorer.score(inputs.take(rows)), [len(cases_of[row]) for row in rows])
+        return TileScores.fit([samples[index] for row in rows for index in cases_of[row]], scores)
+
+    return [fitted(*one) for one in scorers]
+
+
+def tile_risks(
+    scorer: Scorer, tile_scores: TileScores | None, case: Case, reading: SlideReading, cache: Cache
+) -> TileRisks:
     (source,) = scorer.featurisers
     assert isinstance(source, SlideTiles)
     bag = source.bag(reading, cache)
     if isinstance(scorer, ThreeStageScorer):
         risks = tile_probabilities(bag, scorer.tile_models)
     else:
-        assert isinstance(scorer, CoxScorer)
-        risks = scorer.score_rows(pooled(bag).values[None]) + tile_contributions(bag, scorer.slopes)
+        assert tile_scores is not None
+        risks = tile_scores.of(bag)
     light = bag.model_copy(update={"embeddings": np.empty(0), "pixels": None})
     return TileRisks(case, reading, source, light, risks.astype(np.float32))
 
@@ -81,7 +103,7 @@ def heatmap_section(
     meaning = (
         "A tile's risk is its classifier's probability of the event."
         if middle
-        else "A tile's risk is its share of the slide's score, to first order: a slide's tiles average to its score."
+        else "A tile's risk says how much it is like the tiles of the training slides that the model scored high."
     )
     blocks: list[Block] = [
         Text(f"The slides of the highest and lowest risk. {meaning} tiles/ has a table for every slide."),

@@ -6,6 +6,7 @@ from typing import Literal
 from lesionary.engine.method import Predictor
 from lesionary.engine.model import Model
 from lesionary.features.score_maps import MapFeatures
+from lesionary.learners.tile_scores import TileScores
 from lesionary.targets.outcome import RiskHead
 from lesionary.tasks.risk.compartments import TissueSorter
 
@@ -23,6 +24,7 @@ class RiskModel(Model):
     event_values: tuple[str, ...]
     training_events: int
     outlined_share: float = 0.0  # Of the training slides, those with annotations.
+    tile_scores: TileScores | None = None  # For the heatmaps of `auto`.
     tissue: TissueSorter | None = None
 
     @property

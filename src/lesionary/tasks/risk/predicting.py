@@ -75,7 +75,10 @@ def plan_risk_prediction(model: RiskModel, cohort: Cohort, workspace: Workspace)
         sections = [Section("Patients", [Table(shown, caption)])]
         if has_slides:
             scorer, cache = model.predictor.scorers[0], workspace.cache
-            slides = [tile_risks(scorer, case, reading, cache) for case, reading in zip(cases, readings, strict=True)]
+            slides = [
+                tile_risks(scorer, model.tile_scores, case, reading, cache)
+                for case, reading in zip(cases, readings, strict=True)
+            ]
             write_tile_tables(slides, folder)
             sections += heatmap_section(slides, alone.risks, [f"Risk {number(risk)}" for risk in alone.risks], cache)
         high = (patients["risk_group"] == "high").sum()

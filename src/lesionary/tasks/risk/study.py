@@ -13,6 +13,7 @@ from lesionary.cohort.readings import AnyReading
 from lesionary.cohort.variables import Variable, read_variable
 from lesionary.engine.method import Method
 from lesionary.errors import LesionaryError, Problem
+from lesionary.learners.tile_scores import TileScores
 from lesionary.targets.outcome import OutcomeTruth
 from lesionary.tasks.options import ScoringOptions
 from lesionary.tasks.risk.compartments import TissueSorter
@@ -33,6 +34,7 @@ class RiskStudy(Study[OutcomeTruth, Any]):
     methods: Mapping[str, Method] = field(default_factory=dict)  # To refit in permutations.
     permutations: int | None = None  # None leaves their number to what they cost.
     tissue: TissueSorter | None = None
+    tile_scores: TileScores | None = None  # Of the saved model that is evaluated.
 
     def with_unit(self, time: float) -> str:
         return with_unit(time, self.time_unit)

@@ -19,6 +19,7 @@ from lesionary.tasks.options import ScoringOptions, TableOptions
 from lesionary.tasks.plan import Plan
 from lesionary.tasks.request import Request
 from lesionary.tasks.risk.findings import RiskFindings
+from lesionary.tasks.risk.heatmaps import fit_tile_scores
 from lesionary.tasks.risk.images import measure_patients, outlined_share, read_for_model
 from lesionary.tasks.risk.model import RiskModel
 from lesionary.tasks.risk.planning import plan_risk_study
@@ -59,7 +60,7 @@ class Risk(Task):
         leave_out_seen(model, cohort, readings)
         cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
         study = intake.study(readings, model.image_kind, unit, model.horizon)
-        return replace(study, explains=model.recipe.get("explain", True))
+        return replace(study, explains=model.recipe.get("explain", True), tile_scores=model.tile_scores)
 
     def plan_prediction(
         self, model: RiskModel, cohort: Cohort, options: TableOptions, workspace: Workspace
@@ -82,6 +83,9 @@ class Risk(Task):
             "event_values": plan.request.options.get("event_values", ()),
             "training_events": study.truth.events[plan.final_training].sum(),
             "outlined_share": outlined_share(study.readings) if study.image_kind == "slides" else 0,
+            "tile_scores": fit_tile_scores(
+                [(predictor.scorers[0], plan.final_training)], study, inputs, workspace.cache
+            )[0],
             "tissue": study.tissue,
         }
 

@@ -4,12 +4,13 @@ import numpy as np
 
 from lesionary.engine.workspace import Workspace
 from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Contents, number
+from lesionary.report.blocks import Contents, Section, number
 from lesionary.report.checklist import checklist_section
+from lesionary.store.cache import Cache
 from lesionary.store.run_folder import RunFolder
 from lesionary.tasks.risk.associations import analysed_groups
 from lesionary.tasks.risk.findings import RiskFindings
-from lesionary.tasks.risk.heatmaps import TileRisks, heatmap_section, tile_risks, write_tile_tables
+from lesionary.tasks.risk.heatmaps import TileRisks, fit_tile_scores, heatmap_section, tile_risks, write_tile_tables
 from lesionary.tasks.risk.report import explanations, paper, performance, stages
 from lesionary.tasks.risk.report.survival import survival_sections
 from lesionary.tasks.risk.report.verdict import verdict_of
@@ -28,18 +29,8 @@ def write_findings(findings: RiskFindings, folder: RunFolder, workspace: Workspa
     methods = paper.methods_paragraph(findings, significance)
     folder.write("methods.txt", methods + "\n")
 
-    slides: list[TileRisks] = []
-    heatmaps, cases = [], findings.held_out_cases
-    if study.image_kind == "slides" and findings.has_images:
-        slides = [tile_risks(one.scorer, one.case, one.reading, workspace.cache) for one in cases]
-        write_tile_tables(slides, folder)
-        risks = findings.validated[findings.focus].rounds[0].answers.risks[[one.patient for one in cases]]
-        ends = np.where(findings.truth.events, "event", "censored")
-        lines = [
-            f"Held-out risk {number(risk)}; {ends[one.patient]} at {study.with_unit(findings.truth.times[one.patient])}"
-            for one, risk in zip(cases, risks, strict=True)
-        ]
-        heatmaps = heatmap_section(slides, risks, lines, workspace.cache)
+    slides = _held_out_tiles(findings, workspace.cache)
+    write_tile_tables(slides, folder)
     subgroups = subgroup_section(findings)
     sections = [
         performance.performance_section(findings),
@@ -50,7 +41,7 @@ def write_findings(findings: RiskFindings, folder: RunFolder, workspace: Workspa
         *learning_curve_section(findings),
         *stages.choice_section(findings),
         *stages.sweep_section(findings, slides),
-        *heatmaps,
+        *_heatmaps(findings, slides, workspace.cache),
         *explanations.explanation_section(findings, workspace),
         paper.cohort_section(findings),
         *notes_section(study.cohort),
@@ -63,3 +54,24 @@ def write_findings(findings: RiskFindings, folder: RunFolder, workspace: Workspa
         ),
     ]
     return Contents(verdict_of(findings, significance), sections, study.image_kind or "covariates")
+
+
+def _held_out_tiles(findings: RiskFindings, cache: Cache) -> list[TileRisks]:
+    study, cases = findings.study, findings.held_out_cases
+    if study.image_kind != "slides" or not findings.has_images:
+        return []
+    of_split = [study.tile_scores]
+    if findings.command != "evaluate":
+        scorers = {one.split: (one.scorer, findings.first_splits[one.split].train) for one in cases}
+        of_split = fit_tile_scores(list(scorers.values()), study, findings.inputs, cache)
+    return [tile_risks(one.scorer, of_split[one.split], one.case, one.reading, cache) for one in cases]
+
+
+def _heatmaps(findings: RiskFindings, slides: list[TileRisks], cache: Cache) -> list[Section]:
+    truth = findings.truth.take(patients := np.array([one.patient for one in findings.held_out_cases]))
+    risks = findings.validated[findings.focus].rounds[0].answers.risks[patients]
+    lines = [
+        f"Held-out risk {number(risk)}; {'event' if event else 'censored'} at {findings.study.with_unit(time)}"
+        for risk, event, time in zip(risks, truth.events, truth.times, strict=True)
+    ]
+    return heatmap_section(slides, risks, lines, cache) if slides else []

@@ -244,7 +244,9 @@ def test_auto_finds_the_planted_tiles_and_maps_no_outcome_into_the_umap(slide_ta
         is_planted += (kinds[number][tiles["y"] // 96 - 1, tiles["x"] // 96 - 1] == outcomes.AGGRESSIVE).tolist()
     assert roc_auc_score(is_planted, risks) > 0.9
     assert {"umap", "umap_patients", "shap"} <= {path.stem for path in (run.folder / "figures").iterdir()}
-    train(table.assign(event=1 - table["event"]), tmp_path / "b", {"encoder": "none", "explain": True, "normalise": False})
+    train(
+        table.assign(event=1 - table["event"]), tmp_path / "b", {"encoder": "none", "explain": True, "normalise": False}
+    )
     np.testing.assert_array_equal(*mapped)
 
     outline = to_geojson(

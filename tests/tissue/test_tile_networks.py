@@ -9,8 +9,11 @@ from skimage.color import rgb2hsv, rgb2lab
 import lesionary
 from lesionary.engine.model import read_description
 from lesionary.inference.onnx_network import OnnxNetwork, share_network
+from lesionary.inference.quantising import quantised
 from lesionary.inference.tile_classifier import Audit, TileClassifier
 from lesionary.inference.weights import Backbone, Weights
+from lesionary.networks.export import to_onnx
+from lesionary.networks.int8_training import limit_to_int8, settle_weights
 from lesionary.networks.tile_classifier import TileNetwork
 from lesionary.sampling.stains import jittered, lab_statistics, lab_sums, reinhard_normalised, restained
 from lesionary.store.cache import Cache
@@ -79,23 +82,42 @@ def test_x6_a_close_call_gets_floats_probabilities(network_run, tmp_path):
     assert never != pytest.approx(exact, abs=1e-6)
 
 
+def test_x6_a_resnet_that_was_limited_for_int8_computes_the_same_in_it():
+    torch.manual_seed(0)
+    rgb = np.random.default_rng(0).integers(256, size=(32, 64, 64, 3), dtype=np.uint8)
+    network = TileNetwork(Backbone(name="resnet10t"), 4, 64, None, 0).train()
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            torch.nn.init.ones_(layer.weight)
+    limit_to_int8(network, rgb)
+    settle_weights(network)
+    exported = to_onnx(network, rgb[:2])
+    exact, rough = (OnnxNetwork(one)(rgb)[0] for one in (exported, quantised(exported, rgb)))
+    assert 0 < np.abs(rough - exact).mean() < 0.15 * exact.std(axis=0).mean()
+    steps = [
+        one.weight / one.weight.abs().amax((1, 2, 3), keepdim=True) * 64
+        for one in network.modules()
+        if isinstance(one, torch.nn.Conv2d)
+    ]
+    assert all(torch.allclose(one, one.round(), atol=1e-3) for one in steps)
+
+
 def test_googlenet_loads_from_a_local_file_and_computes_what_torchvision_does(tmp_path):
     torch.manual_seed(0)
     theirs = torchvision.models.googlenet(aux_logits=True, init_weights=False, transform_input=True).eval()
     safetensors.torch.save_file(theirs.state_dict(), tmp_path / "g.safetensors")
     backbone = Backbone(name="googlenet", weights=Weights("googlenet", tmp_path / "g.safetensors", None))
-    ours, theirs.fc = TileNetwork(backbone, 5, 64, None, 0, 0).eval(), torch.nn.Identity()
+    ours, theirs.fc = TileNetwork(backbone, 5, 64, None, 0).eval(), torch.nn.Identity()
     rgb = torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
-    standardised = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))(
-        rgb.permute(0, 3, 1, 2) / 255
-    )
-    assert torch.allclose(ours._features(rgb), theirs(standardised), atol=1e-5)
+    standardised = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    assert torch.allclose(ours._features(rgb), theirs(standardised(rgb.permute(0, 3, 1, 2) / 255)), atol=1e-5)
     assert ours(rgb).shape == (1, 5)
 
 
 @pytest.mark.parametrize(("name", "channels"), [("mobilenetv3_large_100", 112), ("resnet18", 256)])
 def test_auto_cuts_a_backbone_after_its_last_stage_of_stride_16(name, channels):
-    network = TileNetwork(Backbone(name=name), 3, 96, 16, 0, 0)
+    network = TileNetwork(Backbone(name=name), 3, 96, 16, 0)
     assert network._features(torch.zeros(2, 96, 96, 3, dtype=torch.uint8)).shape == (2, channels, 6, 6)
 
 

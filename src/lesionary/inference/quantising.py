@@ -11,31 +11,28 @@ _TILES_AT_A_TIME = 8
 
 def quantised(content: bytes, calibration: np.ndarray) -> bytes:
     """`calibration` holds training inputs. The last layer stays in float, so that close classes stay apart."""
-    import onnxruntime
+    import onnx
     from onnxruntime import quantization
 
+    network = onnx.load_from_string(content)
+    starts = range(0, len(calibration), _TILES_AT_A_TIME)
+    batches = ({network.graph.input[0].name: calibration[start : start + _TILES_AT_A_TIME]} for start in starts)
     with tempfile.TemporaryDirectory() as folder:
-        fused, result = Path(folder) / "fused.onnx", Path(folder) / "int8.onnx"
-        options = onnxruntime.SessionOptions()  # Folds each batch norm into its convolution.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath, options.log_severity_level = str(fused), 3
-        name = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"]).get_inputs()[0].name
-        batches = (
-            {name: calibration[start : start + _TILES_AT_A_TIME]}
-            for start in range(0, len(calibration), _TILES_AT_A_TIME)
-        )
+        result = Path(folder) / "int8.onnx"
 
         class Reader(quantization.CalibrationDataReader):
             def get_next(self) -> dict[str, np.ndarray] | None:
                 return next(batches, None)
 
-        logging.disable(logging.WARNING)  # It advises, through the root logger, the fusing that was just done.
+        logging.disable(
+            logging.WARNING
+        )  # It advises, through the root logger, fusing layers that the export has fused.
         try:
             quantization.quantize_static(
-                fused,
+                network,
                 result,
                 Reader(),
-                op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool", "Concat"],
+                op_types_to_quantize=["Conv", "Relu", "Clip", "Add", "MaxPool", "Concat"],
                 per_channel=True,
                 reduce_range=True,  # With 8-bit weights, sums overflow on CPUs without VNNI.
                 activation_type=quantization.QuantType.QUInt8,

@@ -43,7 +43,7 @@ class Audit:
         errors = np.diff(np.take_along_axis(rough - exact, rivals, axis=1))
         close_call = _CLOSE_CALL_ERRORS * float(np.sqrt(np.mean(errors**2)))
         is_close = _leads(rough) < close_call
-        float_s, int8_s = np.median(seconds, axis=0)
+        float_s, int8_s = seconds.mean(axis=0) + 1e-9
         agreement = float(np.mean(is_close | (exact.argmax(axis=1) == rough.argmax(axis=1))))
         return cls(len(compared), agreement, float(float_s / (int8_s + is_close.mean() * float_s)), close_call)
 
@@ -82,7 +82,7 @@ class TileClassifier:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Gives for each tile the seconds in float and in int8, and then the logits of each."""
+    """Gives for each tile the CPU seconds in float and in int8, and then the logits of each."""
 
     float_sha256: str
     int8_sha256: str
@@ -94,9 +94,9 @@ class Comparison:
     def __call__(self, rgb: np.ndarray, cache: Cache) -> np.ndarray:
         seconds, logits = [], []
         for network in [shared_network(cache, sha256, "cpu") for sha256 in astuple(self)]:
-            started = time.perf_counter()
+            started = time.thread_time()
             logits.append(logits_of(network, rgb))
-            seconds.append(np.full((len(rgb), 1), (time.perf_counter() - started) / len(rgb)))
+            seconds.append(np.full((len(rgb), 1), (time.thread_time() - started) / len(rgb)))
         return np.hstack([*seconds, *logits])
 
 

@@ -16,6 +16,7 @@ from lesionary.store.records import Array, digest_of
 from lesionary.targets.classes import ClassTruth
 
 Augmentation = Literal["stain", "jitter", "none"]
+_TILES_FOR_LIMITS = 32
 
 
 class TileScorer(NetworkScorer):
@@ -38,43 +39,48 @@ class TileFineTuning(Learner):
     # Draw classes equally often, and a patient's tiles of a class by the root of their number; or else weigh the loss.
     draws_evenly: bool
     label_smoothing: float
+    mixup: float = 0.0  # α of the blends of two tiles and their labels (Zhang et al. 2018).
+    is_for_int8: bool = False
     seconds_per_tile: float
     uses_gpu: ClassVar[bool] = True
 
     def fit(self, examples: Examples[ClassTruth], context: FitContext) -> TileScorer:
-        from lesionary.networks.export import refill_onnx
+        from lesionary.networks.export import to_onnx
+        from lesionary.networks.int8_training import limit_to_int8, settle_weights
         from lesionary.networks.tile_classifier import TileNetwork
         from lesionary.networks.training import Batch, Lesson, train_network
 
         tiles, labels = examples.inputs.of(self.featurisers[0]).values, examples.truth.labels
-        class_count = len(examples.truth.target.classes)
-        weights = np.ones(class_count) if self.draws_evenly else class_weights(labels, class_count)
-        chances = _even_chances(labels, examples.patients)
+        class_count, chances = len(examples.truth.target.classes), _even_chances(labels, examples.patients)
+        target_of_class = np.eye(class_count) * (1 - self.label_smoothing) + self.label_smoothing / class_count
+        target_of_class *= 1 if self.draws_evenly else class_weights(labels, class_count)[:, None]
 
         def batch(samples: np.ndarray, rng: np.random.Generator | None) -> Batch:
             assert rng is not None
             samples = rng.choice(len(labels), len(samples), p=chances) if self.draws_evenly else samples
-            rgb = tiles[samples]
+            rgb, targets = tiles[samples], target_of_class[labels[samples]].astype(np.float32)
             if self.augmentation != "none":
                 rgb = np.moveaxis(flip_and_turn(np.moveaxis(rgb, -1, 1), rng), 1, -1)
                 rgb = restained(rgb, rng) if self.augmentation == "stain" else jittered(rgb, rng)
-            return (
-                np.ascontiguousarray(rgb),
-                labels[samples].astype(np.int64),
-                weights[labels[samples]].astype(np.float32),
-            )
+            if self.mixup:
+                shares = rng.beta(self.mixup, self.mixup, len(rgb)).astype(np.float32)
+                rgb, targets = _mixed(rgb, shares), _mixed(targets, shares)
+            return np.ascontiguousarray(rgb), targets
 
         def build() -> TileNetwork:
-            return TileNetwork(
-                self.backbone, class_count, tiles.shape[1], self.most_stride, self.frozen_share, self.label_smoothing
-            )
+            network = TileNetwork(self.backbone, class_count, tiles.shape[1], self.most_stride, self.frozen_share)
+            if self.is_for_int8:
+                rng = np.random.default_rng(context.seed)
+                limit_to_int8(network.train(), batch(rng.integers(len(labels), size=_TILES_FOR_LIMITS), rng)[0])
+            return network
 
         key = digest_of("checkpoint", context.key_of(self, examples))
         lesson = Lesson(batch, np.arange(len(labels)), np.empty(0, int))
         network, curve = train_network(
             build, lesson, self.schedule, seed=context.seed, device=context.device, cache=context.cache, key=key
         )
-        onnx = refill_onnx(network, np.zeros((2, *tiles.shape[1:]), np.uint8), f"{self.key}{class_count}")
+        settle_weights(network)
+        onnx = to_onnx(network, np.zeros((2, *tiles.shape[1:]), np.uint8))
         return TileScorer(
             featurisers=self.featurisers, onnx=np.frombuffer(onnx, np.uint8), insight=Insight(curve=curve)
         )
@@ -82,6 +88,12 @@ class TileFineTuning(Learner):
     def seconds_to_fit(self, case_count: int) -> float:
         epochs, steps = self.schedule.epochs_and_steps(case_count)
         return 5 + epochs * steps * self.schedule.batch_size * self.seconds_per_tile
+
+
+def _mixed(rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each row's share of itself, and the rest of the row before."""
+    shares = shares.reshape(-1, *[1] * (rows.ndim - 1))
+    return shares * rows + (1 - shares) * np.roll(rows, 1, axis=0)
 
 
 def _even_chances(labels: np.ndarray, patients: np.ndarray) -> np.ndarray:

@@ -11,9 +11,9 @@ import torch
 _traced: dict[str, torch.onnx.ONNXProgram] = {}
 
 
-def to_onnx(network: torch.nn.Module, example: torch.Tensor) -> bytes:
+def to_onnx(network: torch.nn.Module, example: torch.Tensor | np.ndarray) -> bytes:
     """Export for inputs shaped like `example`, with any batch size."""
-    return _serialised(_trace(network, example, optimize=True))
+    return _serialised(_trace(network, torch.as_tensor(example), optimize=True))
 
 
 def refill_onnx(network: torch.nn.Module, example: np.ndarray, architecture: str) -> bytes:

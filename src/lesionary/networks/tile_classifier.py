@@ -30,11 +30,11 @@ class TileNetwork(Trainable):
         side_px: int,
         most_stride: int | None,
         frozen_share: float,
-        smoothing: float,
     ) -> None:
         super().__init__()
-        self.body, self.standardise = _body(backbone, side_px, most_stride)
-        self.smoothing = smoothing
+        self.body, standardise = _body(backbone, side_px, most_stride)
+        # One mean and spread for all channels: ONNX Runtime is slow to apply three to interleaved pixels.
+        self.mean, self.spread = (255 * standardise.get_buffer(name).mean().item() for name in ("mean", "std"))
         with torch.no_grad():
             example = self.eval()._features(torch.zeros(1, side_px, side_px, 3, dtype=torch.uint8))
         width, pooling = example.shape[1], []
@@ -52,13 +52,12 @@ class TileNetwork(Trainable):
         return self.head(self._features(rgb))
 
     def loss(self, *batch: torch.Tensor) -> torch.Tensor:
-        rgb, labels, weights = batch
-        return (
-            weights * nn.functional.cross_entropy(self(rgb), labels, reduction="none", label_smoothing=self.smoothing)
-        ).mean()
+        """`targets` holds the weight of each class in each tile's cross-entropy."""
+        rgb, targets = batch
+        return -(targets * self(rgb).log_softmax(dim=1)).sum(dim=1).mean()
 
     def _features(self, rgb: torch.Tensor) -> torch.Tensor:
-        features = self.body(self.standardise(rgb.permute(0, 3, 1, 2) / 255))
+        features = self.body((rgb.permute(0, 3, 1, 2).float() - self.mean) * (1 / self.spread))
         return features[-1] if isinstance(features, list) else features
 
 

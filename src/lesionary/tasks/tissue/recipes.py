@@ -85,6 +85,7 @@ class _NetworkRecipe(TissueRecipe):
     augmentation: Augmentation = "stain"
     normalise: bool | None = False  # None: if the tiles come from slides.
     int8: bool = False
+    mixup: float = Field(0, ge=0, le=4)
 
     def method(self, name: str, setting: Setting[TileSetting]) -> Method:
         images, workspace = setting.target, setting.workspace
@@ -104,6 +105,8 @@ class _NetworkRecipe(TissueRecipe):
             augmentation=self.augmentation,
             draws_evenly=self.is_balanced_by_drawing,
             label_smoothing=0.05 * self.is_balanced_by_drawing,
+            mixup=self.mixup,
+            is_for_int8=self.int8,
             seconds_per_tile=(self.seconds_per_megapixel if backbone else 0.1) * scale.input_px**2 / 1e6,
         )
         network = f"the pretrained network {backbone.name}" if backbone else "a four-layer network with random weights"
@@ -114,6 +117,8 @@ class _NetworkRecipe(TissueRecipe):
             + f", cut after its last stage of stride {self.most_stride}" * bool(backbone and self.most_stride)
             + f", with the first {learner.frozen_share:.0%} of its layers frozen" * bool(learner.frozen_share)
             + f" ({preset} preset: {schedule.describe()}), with {_AUGMENTATION_TEXT[self.augmentation]}. "
+            + f"Pairs of tiles were blended (mixup, α = {self.mixup:g}). " * bool(self.mixup)
+            + "Weights were rounded and activations clipped for int8 throughout training. " * self.int8
             + ("Classes were drawn equally often." if self.is_balanced_by_drawing else "The loss had class weights.")
         )
         return self.model_copy(update={"preset": preset, "normalise": normalises})._method(name, text, learner, images)

@@ -122,6 +122,15 @@ def test_v8_a_map_scores_the_same_alone_as_in_a_batch(map_run, map_table, tmp_pa
     assert "p00" not in (model / "model.json").read_text()
 
 
+def test_check_reads_score_maps_and_names_the_bad_ones(map_table, tmp_path):
+    Image.new("RGB", (4, 4), (9, 200, 0)).save(tmp_path / "glass.png")
+    table = map_table.tail(4)
+    table = table.assign(score_map=[*table["score_map"].iloc[[0, 1, 1]], str(tmp_path / "glass.png")])
+    result = lesionary.check(table, out=tmp_path / "out", **QUICK)
+    assert (result.cases["size"][0], result.cases["status"].tolist()) == ("10 8", ["ok", "ok", "failed", "failed"])
+    assert "same image" in result.cases["problem"][2] and "holds no tissue" in result.cases["problem"][3]
+
+
 def test_maps_without_a_signal_are_not_said_to_have_one(map_table, tmp_path):
     shuffled = map_table.assign(score_map=np.roll(map_table["score_map"], 7))
     assert "no better than chance" in train(shuffled, tmp_path, permutations=19).verdict

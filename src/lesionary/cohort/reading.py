@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Literal
 
 from lesionary.cohort.cases import Case, Cohort, LeftOut, Reason
 from lesionary.cohort.slide_sources import SLIDE_COLUMNS, holds_slides
@@ -28,11 +29,11 @@ def read_cohort(
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
     needs_patients: bool,
-    needs_images: bool = True,
+    in_place_of_images: Literal["score maps", "anything"] | None = None,
 ) -> Cohort:
     """Read ids and sources. `columns` maps standard names to the table's own, or to '' for none. No image is opened.
 
-    Without `needs_images`, a table may have none, or score maps in their place.
+    Score maps that stand `in_place_of_images`, become the cases' images. 'anything' allows a table with neither.
     """
     standard_by_key = {name_key(name): name for name in STANDARD_COLUMNS}
     if unknown := [name for name in columns or {} if name_key(name) not in standard_by_key]:
@@ -49,8 +50,9 @@ def read_cohort(
     cohort.roles = {name: own for name, own in (found | chosen).items() if own and not is_unused.get(name)}
     if "image" in cohort.roles:
         cohort.roles.pop("score_map", None)
-    elif "score_map" in cohort.roles and not needs_images:
+    elif "score_map" in cohort.roles and in_place_of_images:
         cohort.roles["image"] = cohort.roles["score_map"]
+    needs_images = in_place_of_images != "anything"
     for name in ["image"] * needs_images + ["patient_id"] * needs_patients:
         if name not in cohort.roles and not renamed.get(name):
             cohort.column(name, f"(name yours with --column {name}=NAME)")

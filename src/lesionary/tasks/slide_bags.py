@@ -31,7 +31,7 @@ TileSorter = Callable[[SlideReading, np.ndarray, SlideTiles, Cache], np.ndarray]
 _FINEST_MPP = 0.5
 _SNAP = 0.015  # A scale this close to one that the file stores is read without resampling.
 _HAND_MADE_PX = 96
-_LEAST_TISSUE_SHARE, _LEAST_SORTED_TISSUE_SHARE, _LEAST_OUTLINED_SHARE = 0.5, 0.25, 0.5
+_LEAST_TISSUE_SHARE, _LEAST_SORTED_TISSUE_SHARE, _LEAST_OUTLINED_SHARE = 0.75, 0.25, 0.5
 _TILES_FOR_COLOURS = 200
 _SECONDS_PER_MEGAPIXEL = 0.4
 _TUMOUR = re.compile(r"(?!.*\b(non|no|not)\b).*(tumou?r|cancer|carcinom)", re.IGNORECASE)
@@ -172,6 +172,7 @@ def _bag(tiles: SlideTiles, sorter: TileSorter | None, cache: Cache, reading: Sl
 def _eligible(reading: SlideReading, side_px: float, is_sorted: bool, cache: Cache) -> np.ndarray:
     """Which tiles of the full (row, column) grid hold enough tissue, inside the outline if there is one."""
     shares = reading.tissue(cache).shares(side_px)
+    # Unless a tissue model sorts them, tiles with much glass would be the extremes of every feature.
     is_eligible = shares >= (_LEAST_SORTED_TISSUE_SHARE if is_sorted else _LEAST_TISSUE_SHARE)
     if not is_eligible.any():
         raise CaseError("it has less tissue than one tile. Check the column 'mpp'.")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from lesionary.api.checking.inspection import Inspection
 from lesionary.api.checking.lesions import inspect_lesions
+from lesionary.api.checking.score_maps import inspect_maps
 from lesionary.api.checking.slides import inspect_slides
 from lesionary.api.finishing import finish
 from lesionary.api.options import recorded, workspace_for
@@ -44,14 +45,18 @@ def check(
 ) -> CheckResult:
     """Read the table and all its images. With `out`, also write cases.csv and a picture of every outline."""
     with workspace_for(options, LabelOptions) as workspace:
-        cases = read_cohort(cohort, columns=options.get("columns"), sheet=options.get("sheet"), needs_patients=False)
+        columns, sheet = options.get("columns"), options.get("sheet")
+        cases = read_cohort(cohort, columns=columns, sheet=sheet, needs_patients=False, in_place_of_images="score maps")
         if "patient_id" not in cases.roles:
             cases.notes.append("There is no column 'patient_id'. Training will need one (--column patient_id=NAME).")
         labels = read_labels(cases, classes=classes, label_map=options.get("label_map"))
         label_of_row = {row: labels.classes[index] for row, index in labels.index_of_row.items()}
         if "split" in cases.roles and cases.cases:
             from_split_column(cases)
-        inspection = (inspect_slides if holds_slides(cases) else inspect_lesions)(cases, label_of_row, workspace)
+        inspect = (
+            inspect_maps if "score_map" in cases.roles else inspect_slides if holds_slides(cases) else inspect_lesions
+        )
+        inspection = inspect(cases, label_of_row, workspace)
         table = _cases_table(cases, label_of_row, inspection)
         problems = cases.all_problems
         verdict = _verdict(cases, problems, label_of_row)

@@ -47,7 +47,10 @@ class ThreeStage(Learner):
     inner_folds: int
     network: TileFineTuning | None = None  # None puts linear heads on the frozen embeddings.
     is_inspected: ClassVar[bool] = True
-    uses_gpu: ClassVar[bool] = False
+
+    @property
+    def uses_gpu(self) -> bool:  # type: ignore[override]
+        return self.network is not None
 
     def fit(self, examples: Examples[OutcomeTruth], context: FitContext) -> ThreeStageScorer:
         source, truth = self.featurisers[0], examples.truth

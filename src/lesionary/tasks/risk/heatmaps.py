@@ -26,7 +26,7 @@ from lesionary.tasks.slide_bags import read_tiles
 
 _LOW_RGB, _HIGH_RGB = (0, 114, 178), (213, 94, 0)
 _LEGEND = [("lower risk", "#0072b2"), ("higher risk", "#d55e00")]
-_SLIDES_SHOWN, _TILES_SHOWN, _TILES_A_SLIDE = 6, 12, 2
+_SLIDES_SHOWN, _TILES_SHOWN, _TILES_A_SLIDE = 5, 12, 2
 
 
 @dataclass(frozen=True)
@@ -116,8 +116,11 @@ def heatmap_section(
 
 def _overlay(slide: TileRisks, middle: float, reach: float, line: str, cache: Cache) -> Overlay:
     strengths = np.pad(slide.bag.grid((slide.risks - middle) / reach), ((0, 1), (0, 1)), constant_values=np.nan)
-    colours = np.where(strengths[..., None] > 0, _HIGH_RGB, _LOW_RGB)
-    rgba = np.dstack([colours, 255 * np.nan_to_num(np.abs(strengths)).clip(max=1)]).astype(np.uint8)
+    channels = [
+        np.interp(np.nan_to_num(strengths), (-1, 0, 1), (low, 255, high))
+        for low, high in zip(_LOW_RGB, _HIGH_RGB, strict=True)
+    ]
+    rgba = np.dstack([*channels, 255 * ~np.isnan(strengths)]).astype(np.uint8)
     thumbnail = slide.reading.thumbnail(cache)
     png = map_png(rgba, slide.bag.spacing * slide.bag.side_px, slide.reading.size_px, thumbnail)
     return Overlay(to_jpeg(thumbnail), png, slide.case.case_id, [line], _LEGEND)

@@ -45,7 +45,11 @@ class RiskStudy(Study[OutcomeTruth, Any]):
 
 
 def with_unit(time: float, unit: str | None) -> str:
-    return f"{time:,.6g} {unit}" if unit else f"time {time:,.6g}"
+    return f"{time_text(time)} {unit}" if unit else f"time {time_text(time)}"
+
+
+def time_text(time: float) -> str:
+    return "not reached" if np.isnan(time) else f"{time:,.0f}" if time >= 1000 else f"{time:.4g}"
 
 
 def cases_of_patients(cases: Sequence[Case]) -> list[np.ndarray]:

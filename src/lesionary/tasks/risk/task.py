@@ -41,7 +41,9 @@ class Risk(Task):
 
     def read_cohort(self, source: TableSource, options: TableOptions, *, needs_patients: bool) -> Cohort:
         columns, sheet = options.get("columns"), options.get("sheet")
-        return read_cohort(source, columns=columns, sheet=sheet, needs_patients=needs_patients, needs_images=False)
+        return read_cohort(
+            source, columns=columns, sheet=sheet, needs_patients=needs_patients, in_place_of_images="anything"
+        )
 
     def plan_study(self, request: Request, cohort: Cohort, workspace: Workspace) -> Plan:
         return plan_risk_study(request, cohort, workspace)

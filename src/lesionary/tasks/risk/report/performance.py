@@ -14,6 +14,7 @@ from lesionary.targets.base import Round
 from lesionary.targets.outcome import RiskAnswers
 from lesionary.targets.outcome_scoring import auc_at
 from lesionary.tasks.risk.findings import RiskFindings
+from lesionary.tasks.risk.study import time_text
 
 _OF_GROUPS = {
     "sensitivity": "Sensitivity",
@@ -33,14 +34,14 @@ def performance_section(findings: RiskFindings) -> Section:
     ]
     cards.append(("Events", f"{truth.events.sum():,}", f"{(~truth.events).sum():,} censored"))
     follow_up, survival = (KaplanMeier.of(truth.times, ends).median for ends in (~truth.events, truth.events))
-    cards.append(("Median follow-up", median_text(follow_up), study.time_unit or "time unit not stated"))
+    cards.append(("Median follow-up", time_text(follow_up), study.time_unit or "time unit not stated"))
     unit = (
         f"Times are in {study.time_unit}." if study.time_unit else "The time unit is not stated; --time-unit names it."
     )
     text = (
         f"The C-index is the share of pairs of patients in which the one with the earlier event has the higher risk. "
         f"The AUC sets those with the event by that time against those still free of it. Follow-up is by reverse "
-        f"Kaplan-Meier. The median time to the event is {median_text(survival)}. {unit}"
+        f"Kaplan-Meier. The median time to the event is {time_text(survival)}. {unit}"
     )
     groups = pd.DataFrame([[with_interval(estimates[metric]) for metric in _OF_GROUPS]], columns=[*_OF_GROUPS.values()])
     caption = (
@@ -48,10 +49,6 @@ def performance_section(findings: RiskFindings) -> Section:
     )
     figures = [Figures([_auc_figure(findings)])] if truth.events.sum() > 1 else []
     return Section("Performance", [Cards(cards), Text(text), *figures, Table(groups, caption)])
-
-
-def median_text(median: float) -> str:
-    return "not reached" if np.isnan(median) else f"{median:,.5g}"
 
 
 def _auc_figure(findings: RiskFindings) -> Figure:

@@ -15,9 +15,9 @@ from lesionary.report.drawing import COLOURS, GREY, draw, short
 from lesionary.targets.outcome import OutcomeTruth, RiskAnswers
 from lesionary.tasks.risk.associations import EVERYONE, Group, Term
 from lesionary.tasks.risk.findings import RiskFindings
-from lesionary.tasks.risk.report.performance import median_text
 from lesionary.tasks.risk.report.verdict import p_text
 from lesionary.tasks.risk.significance import Significance
+from lesionary.tasks.risk.study import time_text
 
 _EVENTS_A_COLUMN = 10
 _MODELS = ("univariate", "multivariate")
@@ -62,7 +62,7 @@ def _group_blocks(findings: RiskFindings, group: Group, significance: Significan
             "Risk group": name,
             "Patients": len(side.times),
             "Events": side.events.sum(),
-            "Median time to the event": median_text(KaplanMeier.of(side.times, side.events).median),
+            "Median time to the event": time_text(KaplanMeier.of(side.times, side.events).median),
             "Log-rank p": p_text(log_rank_p),
         }
         for name, side in _sides(truth, is_high).items()

@@ -32,6 +32,7 @@ from lesionary.tasks.request import Request
 
 PATIENTS, EVENTS, SIDE, TILE_PX, MPP = 90, 18, 9, 150, 0.495
 NULL_DRAWS = {"auto": 40, "three-stage": 8}
+PLANTED_DRAWS = {"auto": 8, "three-stage": 3}
 LEAK_DRAWS = 8
 
 
@@ -148,7 +149,8 @@ def planted_auc(folder: Path, run_folder: Path) -> float:
 
 def planted(b: Bench, method: str) -> None:
     folder, options, rows = assemble_slides(b), slide_options(b, method), []
-    for draw in range(3):  # The first also embeds the tiles.
+    for draw in range(PLANTED_DRAWS[method]):  # The first also embeds the tiles.
+        options |= {"permutations": 19} if draw > 1 and method == "auto" else {}  # The second shows the default's time.
         table, out, started = (
             with_outcomes(folder, draw, has_signal=True),
             b.out / f"planted-{method}-{draw}",

@@ -47,7 +47,8 @@ class Cox(Learner):
         )
 
     def seconds_to_fit(self, case_count: int) -> float:
-        return 0.005 + 1e-4 * case_count * bool(self.featurisers)
+        per_patient = {"slide tiles": 2.5e-4, "score maps": 4e-5}
+        return 0.005 + case_count * sum(per_patient[featuriser.kind] for featuriser in self.featurisers)
 
 
 def _solve_wide(scaled: np.ndarray, sets: RiskSets) -> np.ndarray:

@@ -49,6 +49,7 @@ def _run(task: Task, request: Request, source: TableSource, out: Path | str) -> 
     with workspace_for(options, StudyOptions) as workspace:
         refuse_foreign_options(task, options)
         cohort = task.read_cohort(source, options, needs_patients=True)
+        task = task.suited_to(cohort)
         plan = task.plan_study(request, cohort, workspace)
         settings = {"task": task.name, "methods": plan.asked, "validate": request.validate, "seed": request.seed}
         settings |= recorded(options) | {"recipes": {name: one.settings for name, one in plan.methods.items()}}

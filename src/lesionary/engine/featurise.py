@@ -31,13 +31,20 @@ def featurise(
     wanted, cases = distinct(featurisers), list(zip(readings, margins or [0.0] * len(readings), strict=True))
     label = "Varying outlines" if margins else "Measuring lesions"
     measured = workspace.executor.map(partial(_measure, wanted, workspace.cache), cases, label=label, batch_size=8)
+    return stacked(wanted, measured, covariates)
+
+
+def stacked(
+    featurisers: Sequence[Featuriser], measured: Sequence[Sequence[Features]], covariates: dict[str, np.ndarray]
+) -> Inputs:
+    """`measured` holds each case's features by each featuriser."""
     blocks = {
         featuriser.key: Features(
             values=np.stack([case[index].values for case in measured]), names=measured[0][index].names
         )
-        for index, featuriser in enumerate(wanted)
+        for index, featuriser in enumerate(featurisers)
     }
-    return Inputs(len(readings), blocks, covariates)
+    return Inputs(len(measured), blocks, covariates)
 
 
 def _measure(featurisers: list[Featuriser], cache: Cache, case: tuple[Reading, float]) -> list[Features]:

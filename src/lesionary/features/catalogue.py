@@ -10,7 +10,7 @@ from lesionary.features.fields import Fields
 from lesionary.features.radiomics import LogSize, Radiomics
 from lesionary.features.samples import Cube, SliceStack, VoxelPatches
 from lesionary.features.score_maps import MapFeatures
-from lesionary.features.tile_bags import SlideTiles
+from lesionary.features.tile_bags import SlideTiles, TissueArea
 from lesionary.features.tiles import ColourTexture, TilePixels
 
 AnyFeaturiser = Annotated[
@@ -29,6 +29,7 @@ AnyFeaturiser = Annotated[
     | TilePixels
     | MapFeatures
     | SlideTiles
+    | TissueArea
     | ColourTexture,
     Field(discriminator="kind"),
 ]

@@ -110,6 +110,15 @@ class SlideTiles(Featuriser):
         return pooled(self.bag(reading, cache))
 
 
+class TissueArea(Featuriser):
+    kind: Literal["tissue area"] = "tissue area"
+    version: Literal[1] = 1
+
+    def measure(self, reading: SlideReading, cache: Cache) -> Features:
+        area = reading.tissue_area_px * (reading.mpp or 1) ** 2
+        return Features(values=np.log([area]), names=("size: log area of tissue",))
+
+
 def pooled(bag: TileBag) -> Features:
     """Each feature's mean, and how far the highest and the lowest twelfth of the tiles lie from it.
 

@@ -4,7 +4,6 @@ Pretrained networks have a few activations a hundred times the usual size. An 8-
 the rest with two or three levels, and a quarter of the classes then change.
 """
 
-
 import numpy as np
 import torch
 from torch import nn

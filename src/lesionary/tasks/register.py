@@ -30,10 +30,11 @@ def task_named(name: str) -> Task:
 
 
 def open_model(folder: Path, cache: Cache) -> tuple[Task, Model]:
-    name = read_description(folder)["task"]
+    description = read_description(folder)
+    name = description["task"]
     if name not in TASKS:
         raise LesionaryError(f"The model in {folder} is for the unknown task '{name}'. Upgrade lesionary.")
-    task = task_named(name)
+    task = task_named(name).on_slides() if description.get("image_kind") == "slides" else task_named(name)
     return task, task.model_type.load(folder, cache)
 
 

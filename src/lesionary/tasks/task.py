@@ -58,6 +58,14 @@ class Task:
             source, columns=options.get("columns"), sheet=options.get("sheet"), needs_patients=needs_patients
         )
 
+    def suited_to(self, cohort: Cohort) -> "Task":
+        """A task may take several kinds of image, with a class for each."""
+        return self
+
+    def on_slides(self) -> "Task":
+        """The class that reads a model of slides."""
+        return self
+
     def plan_study(self, request: Request, cohort: Cohort, workspace: Workspace) -> Plan:
         """Read labels and images for `train` or `compare`. Raises with every problem that they have."""
         raise NotImplementedError

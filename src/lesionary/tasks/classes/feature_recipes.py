@@ -35,7 +35,7 @@ _CALIBRATION_TEXT = (
 )
 
 
-class _FeatureRecipe(ClassRecipe, UnsureSettings):
+class FeatureRecipe(ClassRecipe, UnsureSettings):
     preset: Literal["small", "full"] = "small"
     rule: Literal["balanced"] | UnsureVariant = "balanced"
 
@@ -60,17 +60,17 @@ class _FeatureRecipe(ClassRecipe, UnsureSettings):
 class ChanceRecipe(Recipe):
     def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         head = HeadPlan({Source("chance"): 1}, likeliest_rule(setting.target))
-        text = "The chance model gave every lesion the commonest class of the training data."
+        text = "The chance model gave every case the commonest class of the training data."
         return Method(name, text, {}, (Ridge(form="plain", uses_ratings=False),), head)
 
 
-class SizeRecipe(_FeatureRecipe):
+class SizeRecipe(FeatureRecipe):
     def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         text = "The size model was linear in the logarithm of the lesion's equivalent diameter."
         return self._blend(name, setting, text, {Source("size"): [_SIZE]})
 
 
-class CovariatesRecipe(_FeatureRecipe):
+class CovariatesRecipe(FeatureRecipe):
     def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         if not setting.covariates:
             raise LesionaryError("The method 'covariates' needs at least one --covariate.")
@@ -78,7 +78,7 @@ class CovariatesRecipe(_FeatureRecipe):
         return self._blend(name, setting, text, {Source("covariates"): [Ridge(covariates=setting.covariates)]})
 
 
-class RadiomicsRecipe(_FeatureRecipe):
+class RadiomicsRecipe(FeatureRecipe):
     trees: int | None = Field(None, ge=1, le=10_000)
 
     def method(self, name: str, setting: Setting[ClassTarget]) -> Method:

@@ -6,7 +6,6 @@ import numpy as np
 
 from lesionary.engine.method import Method
 from lesionary.engine.protocol import Protocol
-from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, Problem, listed
 from lesionary.targets.classes import ClassTarget
 from lesionary.targets.head import HeadPlan
@@ -40,11 +39,11 @@ def class_target(intake: Intake, *, is_graded: bool) -> ClassTarget:
 
 
 def protocol_and_methods(
-    request: Request, intake: Intake, target: ClassTarget, recipes: Mapping[str, Recipe], workspace: Workspace
+    request: Request, intake: Intake, recipes: Mapping[str, Recipe], setting: Setting[ClassTarget]
 ) -> tuple[Protocol, dict[str, Method]]:
+    target = setting.target
     is_cheap = all(recipe.is_cheap for recipe in recipes.values())
     protocol = protocol_or_stop(request, intake.cohort, intake.label_indices(), target.classes, is_cheap=is_cheap)
-    setting = Setting(target, tuple(intake.variables.covariates), request.seed, workspace)
     methods = {name: recipe.method(name, setting) for name, recipe in recipes.items()}
     heads = [method.head for method in methods.values() if isinstance(method.head, HeadPlan)]
     if rates := [head.max_miss_rate for head in heads if head.max_miss_rate]:

@@ -40,9 +40,9 @@ class ClassRecipe(Recipe):
                 raise LesionaryError(f"--max-miss-rate needs triage, or two classes in a known order. {advice}")
             lines = [
                 *lines,
-                f"The threshold for calling a lesion {target.classes[0]} was set by conformal risk control on "
+                f"The threshold for calling a case {target.classes[0]} was set by conformal risk control on "
                 f"cross-fitted scores of the training patients, each weighted equally, for a miss rate of at most "
-                f"{100 * self.max_miss_rate:g}%; lesions short of it were called unsure.",
+                f"{100 * self.max_miss_rate:g}%; cases short of it were called unsure.",
             ]
         return Method(
             name=name,

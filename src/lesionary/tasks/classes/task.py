@@ -1,7 +1,6 @@
 """`classify` and `triage`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lesionary.cohort.cases import Cohort
-from lesionary.engine.method import Method
+from lesionary.cohort.slide_sources import holds_slides
 from lesionary.engine.redrawing import Redrawn, redraw
 from lesionary.engine.workspace import Workspace
 from lesionary.features.base import Featuriser
@@ -19,26 +18,26 @@ from lesionary.store.files import safe_file_name
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
 from lesionary.targets.classes import ClassTruth
-from lesionary.targets.head import HeadPlan
+from lesionary.tasks.classes.base import ClassTask
 from lesionary.tasks.classes.feature_recipes import FEATURE_RECIPES
 from lesionary.tasks.classes.findings import ClassFindings
 from lesionary.tasks.classes.intake import take_in
 from lesionary.tasks.classes.model import ClassModel
 from lesionary.tasks.classes.network_recipes import DENSENET_RECIPES, VOTING_RECIPES
 from lesionary.tasks.classes.planning import class_target, protocol_and_methods
-from lesionary.tasks.classes.report.predictions import model_summary, prediction_contents
+from lesionary.tasks.classes.report.predictions import prediction_contents
 from lesionary.tasks.classes.report.reasons import why_pictures
 from lesionary.tasks.lesions import LesionTask, NewLesions, read_for_evaluation, read_for_training
 from lesionary.tasks.options import ScoringOptions, TableOptions
 from lesionary.tasks.plan import Plan
+from lesionary.tasks.recipe import Setting
 from lesionary.tasks.request import Request
 from lesionary.tasks.study import Study
-from lesionary.tasks.task import Demo, Prediction
+from lesionary.tasks.task import Demo, Prediction, Task
 
 
-class _ClassTask(LesionTask):
+class _ClassTask(ClassTask, LesionTask):
     is_graded: ClassVar[bool]
-    own_options = ("classes", "label_map", "references", "max_miss_rate")
     findings_type = ClassFindings
     model_type = ClassModel
 
@@ -50,7 +49,8 @@ class _ClassTask(LesionTask):
         )
         intake = take_in(cohort, options, classes=options.get("classes"), covariates=covariates)
         target = class_target(intake, is_graded=self.is_graded)
-        planner = partial(protocol_and_methods, request, intake, target, recipes, workspace)
+        setting = Setting(target, tuple(intake.variables.covariates), request.seed, workspace)
+        planner = partial(protocol_and_methods, request, intake, recipes, setting)
         readings, (protocol, methods) = read_for_training(cohort, planner, workspace)
         return Plan(request, intake.study(target, readings), protocol, methods, asked, kept_baselines=["size"])
 
@@ -91,18 +91,8 @@ class _ClassTask(LesionTask):
     ) -> Redrawn | None:
         return redraw(featurisers, study.readings, inputs, tested, seed=seed, workspace=workspace)
 
-    def for_learning_curve(self, plan: Plan) -> list[Method]:
-        """A bound on misses needs more patients than the smaller parts have, and would hide what the scores gain."""
-        return [
-            replace(method, head=replace(method.head, max_miss_rate=None))
-            for method in plan.in_focus
-            if isinstance(method.head, HeadPlan)
-        ]
-
     def write_findings(self, findings: ClassFindings, folder: RunFolder, workspace: Workspace) -> Contents:
-        from lesionary.tasks.classes.report.outputs import (
-            write_findings,
-        )  # Loads matplotlib, which predict does without.
+        from lesionary.tasks.classes.report.outputs import write_findings  # predict does without matplotlib.
 
         return write_findings(findings, folder, workspace)
 
@@ -111,12 +101,6 @@ class _ClassTask(LesionTask):
 
     def answers_in_words(self, model: ClassModel, inputs: Inputs) -> list[str]:
         return list(model.predictor.predict(inputs).columns(model.predictor.head.target)["prediction"])
-
-    def chosen(self, model: ClassModel) -> Mapping[str, object]:
-        return {"weights": model.predictor.head.source_weights, "thresholds": model.predictor.head.thresholds}
-
-    def describe(self, model: ClassModel) -> list[str]:
-        return model_summary(model, model.predictor.head, "lesion")
 
     def demo(self) -> Demo:
         from lesionary.phantoms.nodules import write_nodule_demo
@@ -129,6 +113,14 @@ class _ClassTask(LesionTask):
 class Classify(_ClassTask):
     name, title, is_graded = "classify", "Lesion classification", False
     recipes = FEATURE_RECIPES | VOTING_RECIPES
+
+    def suited_to(self, cohort: Cohort) -> Task:
+        return self.on_slides() if holds_slides(cohort) else self
+
+    def on_slides(self) -> Task:
+        from lesionary.tasks.slide_classes.task import SlideClassify
+
+        return SlideClassify()
 
 
 class Triage(_ClassTask):

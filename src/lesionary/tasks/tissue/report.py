@@ -28,6 +28,7 @@ from lesionary.store.run_folder import RunFolder
 from lesionary.tasks.classes.report.figures import confusion_figure
 from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section, training_section
+from lesionary.tasks.sections.lesions import methods_section, protocol_sentence
 from lesionary.tasks.sections.subgroups import subgroup_section
 from lesionary.tasks.tissue.findings import CLASS_METRICS, TissueFindings, jaccard
 from lesionary.tasks.tissue.recipes import BASELINE
@@ -55,7 +56,7 @@ def write_findings(findings: TissueFindings, folder: RunFolder) -> Contents:
         *training_section(findings),
         Section("Cohort", [Figures([flow_diagram(study.cohort, steps)])]),
         *notes_section(study.cohort),
-        Section("Methods", [Text(methods), Text("Written from this run's settings; also in methods.txt.", True)]),
+        methods_section(methods),
     ]
     return Contents(_verdict(findings), sections, f"tiles of {study.scale}")
 
@@ -184,11 +185,7 @@ def _methods_paragraph(findings: TissueFindings) -> str:
             "the Jaccard index weights each tile by the area that it stands for."
         )
     sentences += findings.descriptions.values()
-    sentences.append(
-        "The saved model was applied unchanged, and patients or images that it was trained on were left out."
-        if findings.command == "evaluate"
-        else f"Performance was estimated by {findings.protocol} (seed {findings.seed}), and pooled over the folds."
-    )
+    sentences.append(protocol_sentence(findings))
     sentences.append(
         f"95% intervals and paired differences come from {RESAMPLES:,} bootstrap resamples of patients (percentile "
         "method). They omit the variance of training."

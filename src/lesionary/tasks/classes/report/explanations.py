@@ -69,14 +69,19 @@ def _feature_table(findings: ClassFindings, importance: pd.Series) -> Table:
     return Table(shown.reset_index(names="Feature"), caption, "importance", data.reset_index(names="Feature"))
 
 
-def errors_section(findings: ClassFindings, workspace: Workspace) -> list[Section]:
-    """Cases that most repeats got wrong, those with the least probability on their label first."""
+def worst_errors(findings: ClassFindings) -> tuple[np.ndarray, np.ndarray]:
+    """Cases that most repeats got wrong, those with the least probability on their label first; and all calls."""
     classes, labels = findings.study.truth.target.classes, findings.labels
     rounds = findings.validated[findings.main].rounds
     probabilities = findings.mean_probabilities
     called = np.sum([np.eye(len(classes) + 1)[one.answers.predicted] for one in rounds], axis=0).argmax(axis=1)
     wrong = np.flatnonzero((called != labels) & (called < len(classes)))
-    worst = wrong[np.argsort(probabilities[wrong, labels[wrong]], kind="stable")[:_ERRORS_SHOWN]]
+    return wrong[np.argsort(probabilities[wrong, labels[wrong]], kind="stable")[:_ERRORS_SHOWN]], called
+
+
+def errors_section(findings: ClassFindings, workspace: Workspace) -> list[Section]:
+    classes, labels, probabilities = findings.target.classes, findings.labels, findings.mean_probabilities
+    worst, called = worst_errors(findings)
     if not worst.size:
         return []
     readings = [findings.study.readings[index] for index in findings.tested[worst]]

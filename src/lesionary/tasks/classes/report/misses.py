@@ -13,7 +13,7 @@ def miss_section(findings: ClassFindings) -> list[Section]:
     bound, target = validated.heads[0].miss_bound, findings.study.truth.target
     if bound is None:
         return []
-    first, last = target.classes[0], target.classes[-1]
+    first, last, noun = target.classes[0], target.classes[-1], findings.noun
     promised = f"{100 * bound.max_miss_rate:g}%"
     shown = {"Missed": "miss_rate", "Left unsure": "unsure_share", f"Cleared, of {first}": f"sensitivity_{first}"}
     cards = [
@@ -32,8 +32,8 @@ def miss_section(findings: ClassFindings) -> list[Section]:
         )
         axes.axhline(bound.max_miss_rate, color=GREY, linestyle="--", label="promised at most")
         axes.set(
-            xlabel="Share of lesions left unsure",
-            ylabel="Share of positive lesions missed",
+            xlabel=f"Share of {noun}s left unsure",
+            ylabel=f"Share of positive {noun}s missed",
             xlim=(0, None),
             ylim=(0, None),
         )
@@ -42,8 +42,8 @@ def miss_section(findings: ClassFindings) -> list[Section]:
         axes.legend(loc="upper right")
 
     promise = (
-        f"The threshold for {first} was set so that on average no more than {promised} of {last} lesions are called "
-        f"{first}, each patient counting equally; doubtful lesions are left unsure. The guarantee is approximate, "
+        f"The threshold for {first} was set so that on average no more than {promised} of {last} {noun}s are called "
+        f"{first}, each patient counting equally; doubtful {noun}s are left unsure. The guarantee is approximate, "
         "because it was calibrated on cross-fitted scores and not on the final model's own. It assumes that future "
         "patients resemble these, and holds on average, so a single cohort can exceed it."
     )

@@ -5,7 +5,7 @@ import pandas as pd
 
 from lesionary.engine.workspace import Workspace
 from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Contents
+from lesionary.report.blocks import Contents, Section
 from lesionary.report.checklist import checklist_section
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
@@ -23,23 +23,14 @@ from lesionary.tasks.sections.subgroups import subgroup_section
 
 
 def write_findings(findings: ClassFindings, folder: RunFolder, workspace: Workspace) -> Contents:
-    study, references = findings.study, compare_with_references(findings)
-    findings.write_tables(folder, {f"reference:{one.name}": one.reference for one in references})
+    study = findings.study
     ids = study.ids.assign(label=np.array(findings.target.classes)[study.truth.labels])
     folder.write("tables/features.csv", csv_text(pd.concat([ids, explanations.named_features(findings)], axis=1)))
     folder.write("methods.txt", paper.methods_paragraph(findings) + "\n")
 
-    verdict, subgroups = verdict_of(findings), subgroup_section(findings)
     tested_cases = [study.cohort.cases[index] for index in findings.tested]
     sections = [
-        performance.performance_section(findings),
-        *miss_section(findings),
-        comparison_section(
-            findings, reference_blocks(findings, references), "'chance' always answers the commonest class."
-        ),
-        performance.calibration_section(findings),
-        *subgroups,
-        *learning_curve_section(findings),
+        *write_performance(findings, folder),
         *visit_section(tested_cases, study.truth.target, findings.mean_probabilities, findings.label_names, "label"),
         *explanations.features_section(findings),
         *explanations.errors_section(findings, workspace),
@@ -50,8 +41,24 @@ def write_findings(findings: ClassFindings, folder: RunFolder, workspace: Worksp
         methods_section(paper.methods_paragraph(findings)),
         checklist_section(
             is_external=findings.command == "evaluate",
-            has_subgroups=bool(subgroups),
+            has_subgroups=bool(study.variables.subgroups),
             has_model=findings.command != "compare",
         ),
     ]
-    return Contents(verdict, sections, str(study.readings[0].facts[0].scale))
+    return Contents(verdict_of(findings), sections, str(study.readings[0].facts[0].scale))
+
+
+def write_performance(findings: ClassFindings, folder: RunFolder) -> list[Section]:
+    """The files and sections that do not depend on the kind of image."""
+    references = compare_with_references(findings)
+    findings.write_tables(folder, {f"reference:{one.name}": one.reference for one in references})
+    return [
+        performance.performance_section(findings),
+        *miss_section(findings),
+        comparison_section(
+            findings, reference_blocks(findings, references), "'chance' always answers the commonest class."
+        ),
+        performance.calibration_section(findings),
+        *subgroup_section(findings),
+        *learning_curve_section(findings),
+    ]

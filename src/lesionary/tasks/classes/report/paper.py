@@ -22,7 +22,11 @@ def methods_paragraph(findings: ClassFindings) -> str:
             "Feature-based models other than size learnt from labels softened by the readers' mean rating; "
             "ratings were never an input."
         )
-    sentences.append(protocol_sentence(findings))
+    return " ".join([*sentences, *scoring_sentences(findings)])
+
+
+def scoring_sentences(findings: ClassFindings) -> list[str]:
+    sentences = [protocol_sentence(findings)]
     if findings.is_cross_validated:
         ranked = (
             "computed on the pooled scores before calibration wherever the folds were too small to rank within"
@@ -36,4 +40,4 @@ def methods_paragraph(findings: ClassFindings) -> str:
         f"95% intervals and paired differences come from {RESAMPLES:,} bootstrap resamples of patients (percentile "
         "method; exact binomial bounds for shares of 0% or 100%). They omit the variance of training."
     )
-    return " ".join(sentences)
+    return sentences

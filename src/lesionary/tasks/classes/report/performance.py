@@ -24,12 +24,14 @@ def performance_section(findings: ClassFindings) -> Section:
         return with_interval(estimates[metric], ".0%")
 
     among = (
-        ", among the lesions that were answered," if estimates["coverage"].value < 1 and not target.is_graded else ""
+        f", among the {findings.noun}s that were answered,"
+        if estimates["coverage"].value < 1 and not target.is_graded
+        else ""
     )
     accuracy = (
         f"Accuracy{among} is {percent('accuracy')}; always answering the commonest class would give "
-        f"{number(estimates['majority_rate'].value, '.0%')}. Coverage, the share of lesions that get a definite "
-        f"answer, is {percent('coverage')}"
+        f"{number(estimates['majority_rate'].value, '.0%')}. Coverage, the share of {findings.noun}s that get "
+        f"a definite answer, is {percent('coverage')}"
     )
     accuracy += f", and {percent('decided_accuracy')} of those answers match the label." if target.is_graded else "."
     if target.is_graded:
@@ -47,7 +49,9 @@ def performance_section(findings: ClassFindings) -> Section:
             + " Thresholds never saw the tested patients."
         ),
         Table(
-            pd.DataFrame(rows, columns=["Class", "Lesions", *(METRIC_NAMES[rate] for rate in RATES)]),
+            pd.DataFrame(
+                rows, columns=["Class", f"{findings.noun.capitalize()}s", *(METRIC_NAMES[rate] for rate in RATES)]
+            ),
             "Each class against the others at those thresholds, with 95% intervals. PPV and NPV hold only where the "
             "classes are as common as here.",
             "classes",

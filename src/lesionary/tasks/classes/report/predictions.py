@@ -29,24 +29,37 @@ def model_summary(model: Model, head: ClassHead, noun: str) -> list[str]:
     return lines
 
 
+def prediction_headline(target: ClassTarget, cohort: Cohort, answers: ClassAnswers) -> str:
+    called, names = answers.columns(target)["prediction"], dict.fromkeys([*target.classes, DECLINED])
+    counts = listed(f"{(called == name).sum():,} {name}" for name in names if name in called)
+    failed = f" {counted(len(cohort.failures), 'case')} failed." * bool(cohort.failures)
+    return f"{counted(len(called), 'case')} predicted: {counts}.{failed}"
+
+
+def by_urgency(target: ClassTarget, answers: ClassAnswers) -> np.ndarray:
+    """The cases, those likeliest to be positive first."""
+    return np.argsort(-answers.probabilities[:, -1] * target.is_ordered, kind="stable")
+
+
+def chances_text(target: ClassTarget, probabilities: np.ndarray) -> str:
+    return ", ".join(f"{target.classes[at]} {probabilities[at]:.0%}" for at in np.sort(np.argsort(-probabilities)[:3]))
+
+
 def prediction_contents(
     target: ClassTarget, summary: Sequence[str], cohort: Cohort, why: Sequence[tuple[bytes, str]], answers: ClassAnswers
 ) -> Contents:
     called = answers.columns(target)["prediction"]
-    names = dict.fromkeys([*target.classes, DECLINED])
-    counts = listed(f"{(called == name).sum():,} {name}" for name in names if name in called)
-    headline = f"{counted(len(called), 'case')} predicted: {counts}."
-    if cohort.failures:
-        headline += f" {counted(len(cohort.failures), 'case')} failed."
-
-    urgency = answers.probabilities[:, -1] if target.is_ordered else np.zeros(len(called))
-    shown = np.argsort(-urgency, kind="stable")[:_MOST_PICTURES]
+    shown = by_urgency(target, answers)[:_MOST_PICTURES]
     pictures = []
     for case in shown:
-        likeliest = np.sort(np.argsort(-answers.probabilities[case])[:3])
-        chances = [f"{target.classes[index]} {answers.probabilities[case, index]:.0%}" for index in likeliest]
         jpeg, legend = why[case]
-        pictures.append(Picture(jpeg, f"{cohort.cases[case].case_id}: {called[case]}", [", ".join(chances), legend]))
+        pictures.append(
+            Picture(
+                jpeg,
+                f"{cohort.cases[case].case_id}: {called[case]}",
+                [chances_text(target, answers.probabilities[case]), legend],
+            )
+        )
     order = f"Highest probability of {target.classes[-1]} first. " if target.is_ordered else ""
     cut_short = f"The first {_MOST_PICTURES} are shown; " if len(called) > _MOST_PICTURES else ""
     cases = Section(
@@ -54,7 +67,7 @@ def prediction_contents(
         [Text(f"{order}{cut_short}predictions.csv and pictures/ have every case."), Gallery(pictures, is_wide=True)],
     )
     return Contents(
-        Verdict("Predictions", headline, summary, "plain"),
+        Verdict("Predictions", prediction_headline(target, cohort, answers), summary, "plain"),
         [
             *visit_section(cohort.cases, target, answers.probabilities, called, "prediction"),
             cases,

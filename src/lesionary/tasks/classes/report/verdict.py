@@ -20,7 +20,7 @@ def verdict_of(findings: ClassFindings) -> Verdict:
     scores = findings.scores[name]
     score, auc = scores.estimates[metric], scores.estimates["auc"]
     badge, title = findings.badge, in_sentence(findings.metric_names[metric])
-    cases = f"{counted(len(findings.tested), 'lesion')} of {counted(len(set(findings.patients)), 'patient')}"
+    cases = f"{counted(len(findings.tested), findings.noun)} of {counted(len(set(findings.patients)), 'patient')}"
     details = [
         f"The method '{name}' reaches {title} {number(score.value)} (95% interval {interval(score)}) "
         f"on {cases}, by {findings.protocol}."
@@ -47,7 +47,9 @@ def verdict_of(findings: ClassFindings) -> Verdict:
             details[-1] += " Any difference is small."
     if math.isnan(auc.value):
         details = [f"The method '{name}' was applied to {cases}. Performance below shows how many it got right."]
-        verdict = Verdict(badge, "The tested lesions are all of one class, so the model cannot be judged.", details)
+        verdict = Verdict(
+            badge, f"The tested {findings.noun}s are all of one class, so the model cannot be judged.", details
+        )
     elif not has_signal:
         details.append(f"The AUC is {with_interval(auc)}, where guessing gives 0.50.")
         if auc.low > 0.5:

@@ -1,0 +1,1 @@
+"""`classify` on slides with one label each."""

@@ -24,7 +24,7 @@ def demo(*, task: str = "triage", out: Path | str | None = None, **options: Unpa
     if not tables.exists():
         Progress(quiet=options.get("quiet", False)).say(f"Generating phantoms in {tables}.")
         with atomic_folder(tables) as partial:
-            shown.write_cases(partial)
+            shown.write_cases(partial, 1)
     study_options: dict[str, Any] = {**shown.options, **options}
     run = train(tables / "cohort.csv", task=task, out=folder, caveat=CAVEAT, **study_options)
     predict(tables / "new.csv", model=folder / "model", out=folder / "new-cases", **options)

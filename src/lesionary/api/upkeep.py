@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lesionary.api.results import Run
 from lesionary.errors import LesionaryError
-from lesionary.inference.weights import DEFAULT_ENCODER, find_weights
+from lesionary.inference.weights import DEFAULT_ENCODER, LIGHT_ENCODER, find_weights
 from lesionary.progress import Progress
 from lesionary.store.run_folder import read_record
 
@@ -16,6 +16,11 @@ def open_run(folder: Path | str) -> Run:
     return Run(Path(folder))
 
 
-def fetch(encoder: str = DEFAULT_ENCODER) -> Path:
-    """Download an encoder's weights into Hugging Face's cache, for later use without a network."""
-    return find_weights(encoder, None, Progress().say).file
+def fetch(encoder: str | None = None) -> Path:
+    """Download an encoder's weights into Hugging Face's cache, for later use without a network.
+
+    With no name, those of all tasks' defaults are fetched, and the path is that of the lesions' encoder.
+    """
+    names = [encoder] if encoder else [DEFAULT_ENCODER, LIGHT_ENCODER]
+    first, *_ = (find_weights(name, None, Progress().say) for name in names)
+    return first.file

@@ -1,7 +1,8 @@
 """Size and shape of the mask, in the lesion's unit. What a tiny lesion does not define is NaN."""
 
 import numpy as np
-from scipy import ndimage, spatial
+import scipy  # It loads `spatial` on first use, which commands on slides never make.
+from scipy import ndimage
 from skimage import measure
 
 from lesionary.images.lesion import Lesion
@@ -25,13 +26,13 @@ def _section_shape(section: np.ndarray, spacing_yx: np.ndarray) -> dict[str, flo
     contours = measure.find_contours(np.pad(section, 1).astype(float), 0.5)
     perimeter = sum(np.linalg.norm(np.diff(contour * spacing_yx, axis=0), axis=1).sum() for contour in contours)
     border = np.concatenate(contours) * spacing_yx
-    hull = spatial.ConvexHull(border)
+    hull = scipy.spatial.ConvexHull(border)
     corners = border[hull.vertices]
     angles = np.linspace(0, np.pi, 90, endpoint=False)
     widths = np.ptp(corners @ np.array([np.cos(angles), np.sin(angles)]), axis=0)
     radii = np.linalg.norm(border - border.mean(axis=0), axis=1)
     sizes = {
-        "size: longest axial diameter": spatial.distance.pdist(corners).max(),
+        "size: longest axial diameter": scipy.spatial.distance.pdist(corners).max(),
         "size: shortest axial diameter": widths.min(),
         "size: largest section area": area,
         "size: section perimeter": perimeter,
@@ -50,7 +51,7 @@ def _solid_shape(mask: np.ndarray, spacing_zyx: np.ndarray) -> dict[str, float]:
     volume = mask.sum() * spacing_zyx.prod()
     padded = np.pad(mask, 1)
     vertices, faces, _, _ = measure.marching_cubes(padded.astype(np.float32), 0.5, spacing=tuple(spacing_zyx))
-    surface, hull = measure.mesh_surface_area(vertices, faces), spatial.ConvexHull(vertices)
+    surface, hull = measure.mesh_surface_area(vertices, faces), scipy.spatial.ConvexHull(vertices)
     # A voxel is a small box, not a point: its own spread keeps a one-slice lesion from having no thickness.
     spread = np.cov((np.argwhere(mask) * spacing_zyx).T, bias=True) + np.diag(spacing_zyx**2 / 12)
     least, middle, major = 4 * np.sqrt(np.linalg.eigvalsh(spread))

@@ -77,8 +77,8 @@ def write_body_cohort(folder: Path, patient_count: int, *, seed: int = 0, prefix
     return pd.DataFrame(rows)
 
 
-def write_body_demo(folder: Path) -> None:
+def write_body_demo(folder: Path, times: int) -> None:
     """The cohort has no tags: they are mined from its reports."""
-    cohort, new = write_body_cohort(folder, 140), write_body_cohort(folder, 5, seed=1, prefix="new-phantom")
+    cohort, new = write_body_cohort(folder, 140 * times), write_body_cohort(folder, 5, seed=1, prefix="new-phantom")
     write_atomically(folder / "cohort.csv", csv_text(cohort.drop(columns="tags")))
     write_atomically(folder / "new.csv", csv_text(new.drop(columns=["tags", "report"])))

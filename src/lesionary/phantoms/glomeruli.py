@@ -72,10 +72,12 @@ def write_biopsy_cohort(folder: Path, patient_count: int, *, seed: int = 0, pref
     return pd.DataFrame(rows)
 
 
-def write_glomerulus_demo(folder: Path) -> None:
+def write_glomerulus_demo(folder: Path, times: int) -> None:
     """One test set, since every fold would train a network."""
-    table = write_biopsy_cohort(folder, 20)
-    table.assign(split=["train"] * 10 + ["validation"] * 4 + ["test"] * 6).to_csv(folder / "cohort.csv", index=False)
+    table = write_biopsy_cohort(folder, 20 * times)
+    table.assign(split=(["train"] * 10 + ["validation"] * 4 + ["test"] * 6) * times).to_csv(
+        folder / "cohort.csv", index=False
+    )
     write_biopsy_cohort(folder, 2, seed=1, prefix="new").drop(columns="annotations").to_csv(
         folder / "new.csv", index=False
     )

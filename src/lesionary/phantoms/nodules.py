@@ -61,8 +61,8 @@ def write_nodule_cohort(folder: Path, patient_count: int, *, seed: int = 0, pref
     return pd.DataFrame(rows)
 
 
-def write_nodule_demo(folder: Path, *, is_diagnosed: bool) -> None:
-    cohort = write_nodule_cohort(folder, 120).rename(columns={"diagnosis": "label"} if is_diagnosed else {})
+def write_nodule_demo(folder: Path, times: int, *, is_diagnosed: bool) -> None:
+    cohort = write_nodule_cohort(folder, 120 * times).rename(columns={"diagnosis": "label"} if is_diagnosed else {})
     new = write_nodule_cohort(folder, 5, seed=1, prefix="new-phantom")
     write_atomically(folder / "cohort.csv", csv_text(cohort))
     write_atomically(folder / "new.csv", csv_text(new.drop(columns=["ratings", "diagnosis"])))

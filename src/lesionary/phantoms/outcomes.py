@@ -57,7 +57,7 @@ def write_outcome_cohort(
     return pd.DataFrame(rows)
 
 
-def write_risk_demo(folder: Path) -> None:
-    write_atomically(folder / "cohort.csv", csv_text(write_outcome_cohort(folder, 100)))
+def write_risk_demo(folder: Path, times: int) -> None:
+    write_atomically(folder / "cohort.csv", csv_text(write_outcome_cohort(folder, 100 * times)))
     new = write_outcome_cohort(folder, 5, seed=1, prefix="new-phantom")
     write_atomically(folder / "new.csv", csv_text(new.drop(columns=["time", "event"])))

@@ -50,7 +50,7 @@ def write_tissue_cohort(folder: Path, patient_count: int, *, seed: int = 0, pref
     return pd.DataFrame({"case_id": names, "patient_id": names, **files})
 
 
-def write_tissue_demo(folder: Path) -> None:
-    write_atomically(folder / "cohort.csv", csv_text(write_tissue_cohort(folder, 6)))
+def write_tissue_demo(folder: Path, times: int) -> None:
+    write_atomically(folder / "cohort.csv", csv_text(write_tissue_cohort(folder, 6 * times)))
     new = write_tissue_cohort(folder, 2, seed=1, prefix="new-phantom")
     write_atomically(folder / "new.csv", csv_text(new.drop(columns="annotations")))

@@ -39,9 +39,9 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Demo:
-    """`write_cases(folder)` generates images with the tables cohort.csv and new.csv."""
+    """`write_cases(folder, times)` generates images, new.csv, and cohort.csv at `times` its usual size."""
 
-    write_cases: Callable[[Path], None]
+    write_cases: Callable[[Path, int], None]
     options: StudyOptions = field(default_factory=StudyOptions)
 
 

@@ -10,7 +10,7 @@ from lesionary.engine.encoder import find_backbone
 from lesionary.engine.method import Method
 from lesionary.errors import LesionaryError
 from lesionary.features.tiles import ColourTexture, TilePixels, TileScale
-from lesionary.inference.weights import DEFAULT_ENCODER
+from lesionary.inference.weights import DEFAULT_ENCODER, LIGHT_ENCODER
 from lesionary.learners.base import Learner
 from lesionary.learners.logistic import Logistic
 from lesionary.learners.tile_network import Augmentation, TileFineTuning
@@ -140,7 +140,8 @@ class AutoRecipe(_NetworkRecipe):
     frozen_shares: ClassVar[dict[str, float]] = {"small": 0.0, "full": 0.0}
     most_stride, is_balanced_by_drawing, seconds_per_megapixel = 16, True, 0.7
 
-    encoder: str = Field("mobilenetv3_large_100.ra_in1k", min_length=1)
+    encoder: str = Field(LIGHT_ENCODER, min_length=1)
+    mixup: float = Field(0.3, ge=0, le=4)
 
 
 class TileCnnRecipe(_NetworkRecipe):

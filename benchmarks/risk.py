@@ -125,7 +125,7 @@ def with_outcomes(folder: Path, seed: int, *, has_signal: bool) -> pd.DataFrame:
 
 
 def slide_options(b: Bench, method: str) -> dict:
-    options = {"cache": b.out / "slides.cache", "quiet": True, "settings": {"explain": False}}
+    options = {"cache": b.out / "slides.cache", "quiet": True, "settings": {"shap": False, "umap": False}}
     if method == "three-stage":
         table, out = b.table("kather2016/cohort.csv"), b.out / "tissue"
         if not (out / "model").exists():

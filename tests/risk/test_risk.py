@@ -31,7 +31,7 @@ ONE_MODEL = {"classifier": "logistic", "t_cut": 1.2, "group": "both"}
 def train(table, out, settings=None, **options):
     options = {"repeats": 1, "folds": None if "split" in table else 3, "permutations": 0} | options
     return lesionary.train(
-        table, task="risk", out=out, settings={"explain": False} | (settings or {}), **QUICK, **options
+        table, task="risk", out=out, settings={"shap": False, "umap": False} | (settings or {}), **QUICK, **options
     )
 
 
@@ -210,7 +210,10 @@ def test_shap_values_add_up_to_the_explained_risk(map_table, method):
 def test_the_report_names_the_missing_extra_and_a_model_that_keeps_rows(map_table, tmp_path, monkeypatch):
     monkeypatch.setattr(explanations, "find_spec", lambda name: None)
     run = train(
-        map_table.head(30), tmp_path, ONE_MODEL | {"classifier": "knn-10", "explain": True}, method="three-stage"
+        map_table.head(30),
+        tmp_path,
+        ONE_MODEL | {"classifier": "knn-10", "shap": True, "umap": True},
+        method="three-stage",
     )
     assert "lesionary[explain]" in page(run) and "keeps rows of training slides" in page(run)
     assert json.loads((run.model_path / "model.json").read_text())["keeps_feature_rows"]
@@ -245,7 +248,9 @@ def test_auto_finds_the_planted_tiles_and_maps_no_outcome_into_the_umap(slide_ta
     monkeypatch.setattr(
         explanations, "_umap", lambda x, seed: mapped.append(x) or explanations._Layout(points=x[:, :2])
     )
-    run = train(table, tmp_path / "a", {"encoder": "none", "explain": True, "normalise": False}, cache=tmp_path)
+    run = train(
+        table, tmp_path / "a", {"encoder": "none", "shap": True, "umap": True, "normalise": False}, cache=tmp_path
+    )
     assert run.metrics["auto"]["c_index"].value > 0.8
     for number in range(9):
         tiles = pd.read_parquet(run.folder / f"tiles/p{number:02}.parquet")
@@ -254,7 +259,9 @@ def test_auto_finds_the_planted_tiles_and_maps_no_outcome_into_the_umap(slide_ta
     assert roc_auc_score(is_planted, risks) > 0.9
     assert {"umap", "umap_patients", "shap"} <= {path.stem for path in (run.folder / "figures").iterdir()}
     train(
-        table.assign(event=1 - table["event"]), tmp_path / "b", {"encoder": "none", "explain": True, "normalise": False}
+        table.assign(event=1 - table["event"]),
+        tmp_path / "b",
+        {"encoder": "none", "shap": True, "umap": True, "normalise": False},
     )
     np.testing.assert_array_equal(*mapped)
 

@@ -45,7 +45,8 @@ def write_outcome_cohort(
     rng, rows = np.random.default_rng(seed), []
     (folder / "slides").mkdir(parents=True, exist_ok=True)
     for number in range(1, patient_count + 1):
-        share, is_high_grade = rng.uniform(0.15, 0.5) * (rng.random() < 0.35), rng.random() < 0.3
+        share = rng.uniform(0.15, 0.5) * (rng.random() < 0.3)
+        is_high_grade = rng.random() < 0.2 + share
         event_time = rng.exponential(700) / np.exp(2.2 * (share > 0) + 2 * share + 0.9 * is_high_grade)
         follow_up, patient = rng.uniform(36, 120), f"{prefix}-{number:03}"
         cells = {"time": round(min(event_time, follow_up), 1), "event": int(event_time <= follow_up)}

@@ -76,7 +76,7 @@ def analysed_groups(findings: RiskFindings) -> list[Group]:
     for variable in study.variables.subgroups:
         if variable.name in study.analysed_subgroups:
             levels = groups_of(variable, variable.values(study.rows)[tested])
-            members |= {f"{variable.name}: {level}": rows for level, rows in levels.items() if len(rows) > 1}
+            members |= {f"{variable.name} {level}": rows for level, rows in levels.items() if len(rows) > 1}
     largest = sorted(members, key=lambda name: -len(members[name]))[: 1 + _MOST_SUBGROUPS]
     covariates = list(study.variables.covariates.values()) if findings.has_images else []
 

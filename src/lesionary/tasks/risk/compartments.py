@@ -27,6 +27,12 @@ class TissueSorter(Record):
 
     scorer: Annotated[TileScorer | LogisticScorer, Field(discriminator="kind")]
     classes: tuple[str, ...]
+    method: str
+
+    @property
+    def usual_confidence(self) -> float:
+        """The paper's, for its network. The other methods are trained not to be so sure, and hardly ever reach it."""
+        return 0.95 if self.method.startswith("tile-cnn") else 0.7
 
     @property
     def featuriser(self) -> TileFeaturiser:
@@ -58,5 +64,5 @@ def open_tissue_model(folder: Path, asked: Sequence[str], cache: Cache) -> tuple
         raise LesionaryError(f"--compartments must name classes of the tissue model, which has: {listed(classes, 50)}.")
     scorer = model.predictor.scorers[0]
     scorer = scorer.model_copy(update={"int8_onnx": None}) if isinstance(scorer, TileScorer) else scorer
-    sorter = TissueSorter.model_validate({"scorer": scorer, "classes": classes})
+    sorter = TissueSorter.model_validate({"scorer": scorer, "classes": classes, "method": model.method})
     return sorter, tuple(dict.fromkeys(spelling[label_key(name)] for name in asked)), model.seen

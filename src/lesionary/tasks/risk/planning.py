@@ -41,8 +41,7 @@ def plan_risk_study(request: Request, cohort: Cohort, workspace: Workspace) -> P
     if kind is None and not covariates:
         cohort.column("image", "or 'score_map' (name yours with --column image=NAME), and no --covariate was given")
     asked, recipes = request.recipes(RISK_RECIPES, [*["covariates"] * bool(covariates and kind), "chance"])
-    image_recipes = [recipe for recipe in recipes.values() if isinstance(recipe, ImageRecipe)]
-    kind = kind if image_recipes else None
+    kind = kind if any(isinstance(recipe, ImageRecipe) for recipe in recipes.values()) else None
     intake = Intake.read(cohort, options, covariates, options.get("event_values", ()))
     is_cheap = all(recipe.is_cheap for recipe in recipes.values())
 
@@ -79,8 +78,8 @@ def plan_risk_study(request: Request, cohort: Cohort, workspace: Workspace) -> P
 
     study = replace(
         intake.study(readings, kind, options.get("time_unit"), horizon),
-        explains=all(recipe.explain for recipe in image_recipes),
         methods=methods,
+        settings={name: method.settings for name, method in methods.items()},
         permutations=permutations,
         tissue=tissue,
     )
@@ -113,7 +112,7 @@ def _check_compartments(
         for index, name in enumerate(tiles.compartments):
             lacking = [case.row for case, own in zip(cohort.cases, found, strict=True) if index not in own]
             if len(lacking) == len(found):
-                advice = "Lower it, as in --set tile_confidence=0.7, or name other --compartments."
+                advice = "Lower it, as in --set tile_confidence=0.5, or name other --compartments."
                 raise LesionaryError(f"The tissue model calls no tile '{name}' {sure}. {advice}")
             text = f"No tile is '{name}' {sure} in row {listed(sorted(lacking))}, so those features were imputed."
             cohort.notes += [text] * bool(lacking)

@@ -66,7 +66,8 @@ class TableRecipe(Recipe):
 class ImageRecipe(SlideSettings):
     """`method` leaves the covariates out, and `with_covariates` adds them."""
 
-    explain: bool = True
+    shap: bool = True
+    umap: bool = True
 
     def _method(self, name: str, lines: list[str], learner: Learner, head: RiskPlan) -> Method:
         return Method(name, "\n".join(lines), self.shareable_settings, (learner,), head)
@@ -113,7 +114,7 @@ class ThreeStageRecipe(ImageRecipe):
     group: str | None = None
     classifier: str | None = None
     t_cut: float | None = Field(None, ge=0, le=100)
-    tile_confidence: float = Field(0.95, ge=0, le=1)
+    tile_confidence: float | None = Field(None, ge=0, le=1)
     fine_tune: bool = False
     epochs: int | None = Field(None, ge=1)
     steps: int | None = Field(None, ge=1)
@@ -133,7 +134,7 @@ class ThreeStageRecipe(ImageRecipe):
             lines = [
                 tiles_sentence(source),
                 f"Tiles that a tissue model called {' or '.join(study.compartments)} with a probability of at least "
-                f"{self.tile_confidence:g} were kept. For each of these compartments, "
+                f"{source.confidence:g} were kept. For each of these compartments, "
                 + (f"a fine-tuned network ({network.schedule.describe()})" if network else "a logistic regression")
                 + " learnt the patient's outcome from each tile, with patients and outcomes weighted equally. "
                 "Training patients' maps were cross-fitted, and others got the mean of the inner folds' models.",
@@ -169,7 +170,7 @@ class ThreeStageRecipe(ImageRecipe):
             most_tiles=self.most_tiles,
             compartments=study.compartments,
             tissue_model_key=study.tissue.key,
-            confidence=self.tile_confidence,
+            confidence=study.tissue.usual_confidence if self.tile_confidence is None else self.tile_confidence,
             keeps_pixels=self.fine_tune,
         )
 

@@ -12,7 +12,7 @@ from lesionary.cohort.outcomes import Outcomes, read_outcomes
 from lesionary.cohort.readings import AnyReading
 from lesionary.cohort.variables import Variable, read_variable
 from lesionary.engine.method import Method
-from lesionary.errors import LesionaryError, Problem
+from lesionary.errors import LesionaryError, Problem, counted
 from lesionary.learners.tile_scores import TileScores
 from lesionary.targets.outcome import OutcomeTruth
 from lesionary.tasks.options import ScoringOptions
@@ -30,11 +30,14 @@ class RiskStudy(Study[OutcomeTruth, Any]):
     time_unit: str | None
     horizon: float | None
     analysed_subgroups: Sequence[str]  # Those that the user named get survival analyses of their own.
-    explains: bool = True
+    settings: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # By method.
     methods: Mapping[str, Method] = field(default_factory=dict)  # To refit in permutations.
     permutations: int | None = None  # None leaves their number to what they cost.
     tissue: TissueSorter | None = None
     tile_scores: TileScores | None = None  # Of the saved model that is evaluated.
+
+    def size_text(self, noun: str) -> str:
+        return f"{counted(len(self.rows), 'patient')} with {counted(self.truth.events.sum(), 'event')}"
 
     def with_unit(self, time: float) -> str:
         return with_unit(time, self.time_unit)

@@ -62,7 +62,7 @@ class Risk(Task):
         leave_out_seen(model, cohort, readings)
         cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
         study = intake.study(readings, model.image_kind, unit, model.horizon)
-        return replace(study, explains=model.recipe.get("explain", True), tile_scores=model.tile_scores)
+        return replace(study, settings={model.method: model.recipe}, tile_scores=model.tile_scores)
 
     def plan_prediction(
         self, model: RiskModel, cohort: Cohort, options: TableOptions, workspace: Workspace
@@ -105,5 +105,6 @@ class Risk(Task):
     def demo(self) -> Demo:
         from lesionary.phantoms.outcomes import write_risk_demo
 
+        # umap-learn takes a minute to compile itself on its first use.
         options = {"covariates": ["grade", "age"], "subgroups": ["grade"], "horizon": 60, "time_unit": "months"}
-        return Demo(write_risk_demo, {"settings": {"encoder": "none"}, "repeats": 3, **options})  # type: ignore[typeddict-item]
+        return Demo(write_risk_demo, {"settings": {"encoder": "none", "umap": False}, "repeats": 3, **options})  # type: ignore[typeddict-item]

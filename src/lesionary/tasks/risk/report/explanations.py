@@ -1,4 +1,4 @@
-"""SHAP values of the named features, and a UMAP of the tiles. Both need the extra `explain`."""
+"""SHAP values of the named features, and a UMAP of the tiles."""
 
 import warnings
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from lesionary.tasks.risk.findings import RiskFindings
 
 _MOST_EXPLAINED, _BACKGROUND_ROWS, _COALITIONS, _FEATURES_SHOWN = 50, 5, 500, 12
 _MOST_POINTS, _FEWEST_POINTS = 1500, 20
-_MISSING_EXTRA = "SHAP values and the UMAP need the extra 'explain': pip install 'lesionary[explain]'."
+_MISSING_EXTRA = "The {} figure needs the extra 'explain': pip install 'lesionary[explain]'."
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,15 @@ class _Layout(Record):
 
 
 def explanation_section(findings: RiskFindings, workspace: Workspace) -> list[Section]:
-    if not findings.has_images or not findings.study.explains:
+    if not findings.has_images:
         return []
-    if not (find_spec("shap") and find_spec("umap")):
-        return [Section("Explanations", [Text(_MISSING_EXTRA)])]
-    workspace.progress.say("Drawing SHAP values and the UMAP: up to a minute. --set explain=false skips this.")
-    blocks = [*_shap_blocks(findings), *_umap_blocks(findings, workspace)]
+    settings = findings.study.settings[findings.main]
+    blocks: list[Block] = []
+    is_linear = isinstance(findings.validated[findings.focus].scorers[0], CoxScorer)  # Its SHAP values have a formula.
+    if settings["shap"]:
+        blocks += _shap_blocks(findings) if is_linear or find_spec("shap") else [Text(_MISSING_EXTRA.format("SHAP"))]
+    if settings["umap"]:
+        blocks += _umap_blocks(findings, workspace) if find_spec("umap") else [Text(_MISSING_EXTRA.format("UMAP"))]
     return [Section("Explanations", blocks)] if blocks else []
 
 
@@ -152,6 +155,9 @@ def _umap_blocks(findings: RiskFindings, workspace: Workspace) -> list[Block]:
     matrix, patients = umap_points(findings, workspace)
     if len(matrix) < _FEWEST_POINTS:
         return []
+    workspace.progress.say(
+        "Drawing the UMAP: about 20 s, and a minute more the first time. --set umap=false skips this."
+    )
     key = digest_of("umap", array_digest(matrix), findings.seed)
     points = workspace.cache.remember(key, _Layout, lambda: _umap(matrix, findings.seed)).points
     what = "tiles" if findings.study.image_kind == "slides" else "maps"

@@ -91,8 +91,10 @@ def calibration_section(findings: RiskFindings) -> list[Section]:
     names = {"brier": "Brier score", "calibration_slope": "Slope", "calibration_intercept": "Intercept"}
     cards = [(name, number(estimates[metric].value), interval(estimates[metric])) for metric, name in names.items()]
     text = "A slope of 1 and an intercept of 0 are ideal. Patients censored earlier are made up for by weighting."
-    figure = draw("calibration", "Equal groups of patients by predicted probability, with 95% intervals.", plot)
-    table = Table(bins.round(3), "The points of the figure.", "calibration", bins)
+    figure = draw(
+        "calibration", "Equal groups of patients by predicted probability, with 95% intervals.", plot, (6.4, 3.4)
+    )
+    table = Table(bins.round(3).rename(columns=str.capitalize), "The points of the figure.", "calibration", bins)
     return [Section(title, [Cards(cards), Text(text), Figures([figure]), table])]
 
 

@@ -71,8 +71,9 @@ def _group_blocks(findings: RiskFindings, group: Group, significance: Significan
     ratios, notes = _hazard_ratios(group, answers, score_name, significance)
     if np.isfinite(ratios["hazard_ratio"]).any():
         figures.append(_forest_figure(f"forest{suffix}", group.name, ratios))
-    caption = " ".join([f"Cox models: {group.name}.", *notes])
+    caption = " ".join([f"{group.name}: Cox models.", *notes])
     return [
+        *[Text(f"{group.name}: {counted(len(group.rows), 'patient')}.")] * bool(number),
         Figures(figures),
         Table(sides, f"{group.name}.", f"risk_groups{suffix}"),
         Table(_shown(ratios), caption, f"cox{suffix}", ratios),
@@ -135,10 +136,8 @@ def _hazard_ratios(
     table = pd.DataFrame(
         rows, columns=["model", "term", "patients", "events", "hazard_ratio", "low", "high", "p", "failure"]
     )
-    if drifting:
-        notes.append(
-            f"Hazards are not proportional for {listed(dict.fromkeys(drifting))}: its ratio is an average over time."
-        )
+    if names := listed(map(repr, dict.fromkeys(drifting))):
+        notes.append(f"The proportional-hazards check fails for {names}: read it as an average over time.")
     if (table["failure"] == "unbounded").any():
         notes.append("A ratio is unbounded when one side has no events, or has all of its events first.")
     if (table["failure"] == "not estimable").any():

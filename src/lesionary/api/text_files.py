@@ -6,8 +6,7 @@ from pathlib import Path
 
 from lesionary.errors import CohortError, LesionaryError, Problem, listed
 from lesionary.store.files import write_atomically
-from lesionary.tables.cells import name_key
-from lesionary.tables.reading import Table, TableSource, read_table
+from lesionary.tables.reading import Table, TableSource, read_table, renamed_columns
 
 _HEAD_BYTES = 1 << 20
 
@@ -16,11 +15,8 @@ def read_columns(
     source: TableSource, needed: list[str], optional: list[str], columns: Mapping[str, str] | None, sheet: str | None
 ) -> tuple[Table, dict[str, str]]:
     """The table, and its own name for each of these columns that it has."""
-    standard = {name_key(name): name for name in (*needed, *optional)}
-    if unknown := [name for name in columns or {} if name_key(name) not in standard]:
-        raise LesionaryError(f"--column takes {listed(standard.values())} here, not {listed(unknown)}.")
-    renamed = {standard[name_key(name)]: column for name, column in (columns or {}).items()}
-    wanted = {name: renamed.get(name, name) for name in standard.values()}
+    renamed = renamed_columns(columns, [*needed, *optional])
+    wanted = {name: renamed.get(name, name) for name in (*needed, *optional)}
     table = read_table(source, expected=wanted.values(), sheet=sheet)
     own = {name: found for name, column in wanted.items() if (found := table.find(column))}
     # Without a header, the first report passes for one, and is not to be printed.

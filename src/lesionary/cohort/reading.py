@@ -9,9 +9,9 @@ from typing import Literal
 from lesionary.cohort.cases import Case, Cohort, LeftOut, Reason
 from lesionary.cohort.slide_sources import SLIDE_COLUMNS, holds_slides
 from lesionary.cohort.sources import POINT_COLUMNS, SOURCE_COLUMNS, SourceReader
-from lesionary.errors import CohortError, LesionaryError, Problem, counted, listed
-from lesionary.tables.cells import looks_numeric, name_key
-from lesionary.tables.reading import Row, TableSource, read_table
+from lesionary.errors import CohortError, Problem, counted, listed
+from lesionary.tables.cells import looks_numeric
+from lesionary.tables.reading import Row, TableSource, read_table, renamed_columns
 
 STANDARD_COLUMNS = (
     *("case_id", "patient_id", *SOURCE_COLUMNS, *SLIDE_COLUMNS, "label", "ratings", "time", "event"),
@@ -35,10 +35,7 @@ def read_cohort(
 
     Score maps that stand `in_place_of_images`, become the cases' images. 'anything' allows a table with neither.
     """
-    standard_by_key = {name_key(name): name for name in STANDARD_COLUMNS}
-    if unknown := [name for name in columns or {} if name_key(name) not in standard_by_key]:
-        raise LesionaryError(f"--column does not know {listed(unknown)}. It takes: {listed(STANDARD_COLUMNS, 60)}.")
-    renamed = {standard_by_key[name_key(name)]: own for name, own in (columns or {}).items()}
+    renamed = renamed_columns(columns, STANDARD_COLUMNS)
     table = read_table(source, expected=[*STANDARD_COLUMNS, *renamed.values()], sheet=sheet)
 
     cohort = Cohort(table, roles={}, notes=list(table.notes))

@@ -3,7 +3,7 @@
 import itertools
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +49,14 @@ class Table:
         """The decimal mark that the table shows beyond doubt, if it shows only one."""
         marks = decimal_marks(text for row in self.rows for text in row.cells.values())
         return marks.pop() if len(marks) == 1 else None
+
+
+def renamed_columns(columns: Mapping[str, str] | None, standard: Collection[str]) -> dict[str, str]:
+    """The pairs of --column, by the standard names' own spelling."""
+    by_key = {name_key(name): name for name in standard}
+    if unknown := [name for name in columns or {} if name_key(name) not in by_key]:
+        raise LesionaryError(f"--column takes {listed(standard, 60)} here, not {listed(unknown)}.")
+    return {by_key[name_key(name)]: own for name, own in (columns or {}).items()}
 
 
 def read_table(source: TableSource, *, expected: Collection[str], sheet: str | None = None) -> Table:

@@ -3,6 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
+import timm
+import torch
 from builders import QUIET, python
 
 import lesionary
@@ -161,6 +164,17 @@ def test_lesanet_and_its_baselines_run_on_the_same_folds(bodies, tag, tmp_path):
     assert len(by_method) == len(methods) + 2
     matrix = run.table("tables/propagation.csv").set_index("to").to_numpy()
     assert 0 < np.abs(matrix - np.eye(len(matrix))).max() < 0.1
+
+
+def test_auto_and_lesanet_learn_on_a_frozen_encoder_whose_path_stays_out_of_the_model(bodies, tag, tmp_path):
+    torch.manual_seed(0)
+    safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "own.safetensors")
+    settings = {"encoder": "test_resnet.r160_in1k", "weights": tmp_path / "own.safetensors"}
+    compared = tag(bodies, tmp_path / "a", settings, lesionary.compare, methods=["auto", "lesanet:batch_size=16"])
+    assert min(compared.metrics[name]["macro_auc"].value for name in ("auto", "lesanet:batch_size=16", "frozen")) > 0.7
+    run = tag(bodies.head(40), tmp_path / "b", settings, method="lesanet", validate=False)
+    assert "own.safetensors" not in (run.model_path / "model.json").read_text(encoding="utf-8")
+    assert len(lesionary.similar(bodies.tail(2), model=run.model_path, out=tmp_path / "c", **QUIET).similar) == 10
 
 
 def test_only_the_lesion_embedding_keeps_feature_rows_and_says_so(tagged, bodies, tag, tmp_path):

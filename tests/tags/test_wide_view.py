@@ -3,8 +3,8 @@ import pytest
 from builders import load, lopsided_ct, lps_affine, write_itk, write_nifti
 from PIL import Image
 
-from lesionary.features.context import ContextCrop
-from lesionary.sampling.regions import region_maxima
+from lesionary.features.context import ContextCrop, Layout, Zones
+from lesionary.sampling.regions import box_mean, region_maxima
 
 
 def square_lesion(folder, spacing_mm, side_mm=20):
@@ -55,8 +55,16 @@ def test_asking_for_the_view_changes_nothing_else_of_a_lesion(tmp_path):
 
 def test_a_picture_repeats_its_slice_and_its_edge_and_a_1_px_box_gives_finite_features(tmp_path):
     Image.fromarray(np.tile(np.arange(50, 90, dtype=np.uint8), (30, 1))).save(tmp_path / "small.png")
-    context = load(tmp_path / "small.png", box_px=(20, 10, 21, 11), with_context=True).context
+    lesion = load(tmp_path / "small.png", box_px=(20, 10, 21, 11), with_context=True)
+    context = lesion.context
+    assert all(np.isfinite(one.measure([lesion], None).values).all() for one in (Layout(), Zones()))
     assert (context.values == context.values[0]).all()
     assert (context.values[0, 0, 0], context.values[0, -1, -1], context.extent_yx_px) == (50, 89, (1, 1))
     maps = [context.values[:, ::step, ::step] for step in (1, 2, 4, 8, 16)]
     assert np.isfinite(region_maxima(maps, context.extent_yx_px, 5)).all()
+
+
+def test_a_box_mean_weighs_cells_by_how_much_of_them_is_covered():
+    # Cells of 40 px: a box 60 wide has 10, 40 and 10 px of the columns, and at 20 high only the middle row.
+    maps = np.array([[[9, 9, 9], [6, 3, 12], [9, 9, 9]]])
+    assert box_mean(maps, (20, 60)) == pytest.approx([(60 + 120 + 120) / 60])

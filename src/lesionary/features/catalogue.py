@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lesionary.features.context import BoxMeasures, ContextCrop, ContextEmbedding, Layout, RegionMaxima
+from lesionary.features.context import BoxMeasures, ContextCrop, ContextEmbedding, Layout, RegionMaxima, Zones
 from lesionary.features.embedding import Embedding
 from lesionary.features.fields import Fields
 from lesionary.features.radiomics import LogSize, Radiomics
@@ -22,6 +22,7 @@ AnyFeaturiser = Annotated[
     | Cube
     | Fields
     | Layout
+    | Zones
     | BoxMeasures
     | ContextCrop
     | ContextEmbedding

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy import ndimage
 
 from lesionary.features.base import Features, Featuriser
 from lesionary.features.embedding import DENSE_WINDOW_HU
@@ -12,12 +13,14 @@ from lesionary.images.intensity import SOFT_TISSUE_WINDOW_HU, WINDOW, to_unit_ra
 from lesionary.images.lesion import Context, Lesion
 from lesionary.inference.onnx_network import shared_network
 from lesionary.sampling.crops import cut_crop
-from lesionary.sampling.regions import box_in_map, pool_grid, region_maxima
+from lesionary.sampling.regions import box_mean, pool_grid, region_maxima
 from lesionary.store.cache import Cache
 
 GRID_CELLS = 3
 _LAYOUT_CELLS, _LAYOUT_LEVELS = 5, 9
 _LAYOUT_LEVELS_HU = (-1000, -700, -100, -20, 30, 70, 130, 250, 700)  # Air, lung, fat, water, …, bone.
+_ZONES = ((0, 0.3), (0, 0.6), (0.6, 1), (0.9, 1.5))  # From the centre, where the box's sides are at 1.
+_LEAST_ZONED_PX = 6  # Every zone then has a pixel.
 _PAPER_WINDOW_HU, _PAPER_MEAN = (-1024, 3071), 50 / 255
 
 
@@ -42,6 +45,28 @@ class Layout(Featuriser):
             # The place is rounded, because in centred crops only noise would be left of it.
             parts += [np.sqrt(pool_grid(shares, _LAYOUT_CELLS, np.mean)).ravel(), np.round(context.place_yx, 1)]
         return Features(values=np.concatenate(parts).astype(np.float32))
+
+
+class Zones(Featuriser):
+    """The box's size, and the grey levels and edges in rings around its centre: few, and blind to the outline."""
+
+    kind: Literal["zones"] = "zones"
+    version: Literal[1] = 1
+    seconds_per_case: ClassVar[float] = 0.002
+
+    def measure(self, views: list[Lesion], cache: Cache) -> Features:
+        features = []
+        for context in map(_context, views):
+            height, width = extents = np.array(context.extent_yx_px)
+            rows, columns = 2 * (np.arange(SIDE_PX) - (SIDE_PX - 1) / 2) / np.maximum(extents, _LEAST_ZONED_PX)[:, None]
+            reach, smooth = np.hypot(rows[:, None], columns), ndimage.gaussian_filter(context.values[1], 1)
+            edges = ndimage.gaussian_gradient_magnitude(context.values[1], 1)
+            zones = [(reach >= inner) & (reach < outer) for inner, outer in _ZONES]
+            features += [*np.log([height, width, height * width, extents.max() / extents.min()])]
+            for zone in zones:
+                features += [*np.percentile(smooth[zone], [5, 25, 50, 75, 95]), smooth[zone].std(), edges[zone].mean()]
+            features.append(smooth[zones[1]].mean() - np.median(smooth[zones[-1]]))
+        return Features(values=np.array(features, np.float32))
 
 
 class BoxMeasures(Featuriser):
@@ -98,8 +123,8 @@ class ContextEmbedding(_Encoded):
 
     def measure(self, views: list[Lesion], cache: Cache) -> Features:
         def means(stage: np.ndarray, context: Context) -> np.ndarray:
-            boxed = stage[:, *box_in_map(context.extent_yx_px, stage.shape[-1])]
-            return np.hstack([pool_grid(*pair, np.mean) for pair in ((stage, 1), (boxed, 1), (stage, GRID_CELLS))])
+            whole, boxed = (box_mean(stage, extents) for extents in ((SIDE_PX, SIDE_PX), context.extent_yx_px))
+            return np.column_stack([whole, boxed, pool_grid(stage, GRID_CELLS, np.mean)])
 
         pooled = [np.vstack([means(stage, _context(view)) for stage in self.maps(view, cache)]) for view in views]
         return Features(values=_halved(pooled))

@@ -12,7 +12,6 @@ from lesionary.store.records import Array, Record
 _FEWEST_PATIENTS = 3  # A rarer category cannot be learnt, and its name in a model might identify someone.
 _MOST_CATEGORIES = 100
 _LEAST_SPREAD_SD = 0.2
-_LEAST_DEVIATION_SHARE = 0.1
 _MOST_ROWS_MEASURED = 3000
 
 
@@ -98,10 +97,11 @@ class Standardising(Record):
     deviations: Array
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> Self:
+    def fit(cls, values: np.ndarray, *, damping: float) -> Self:
+        """`damping` times the median deviation is added to each."""
         values = values[:: 1 + len(values) // _MOST_ROWS_MEASURED].astype(np.float32)
         deviations = values.std(axis=0)
-        floor = _LEAST_DEVIATION_SHARE * float(np.median(deviations)) or 1.0
+        floor = damping * float(np.median(deviations)) or 1.0
         return cls(means=values.mean(axis=0), deviations=deviations + floor)
 
     def apply(self, values: np.ndarray) -> np.ndarray:

@@ -33,6 +33,7 @@ _SECONDS_PER_SAMPLE = {"frozen": 0.0004, "narrow": 0.005, "vgg16": 0.4}
 _PAPER_CELLS = 5
 _VALIDATION_FOLDS, _FEWEST_PATIENTS_TO_SPARE = 5, 10
 _VOTERS = 5
+_FIRST_LOGIT = -2.0  # From 0, a small cohort's few steps leave rare tags at even odds, and each lesion gets dozens.
 _CASES_AT_ONCE = 128
 _PLACE_WEIGHT = 4  # An eighth of the slice then counts as much as a factor of 1.6 in size.
 
@@ -126,7 +127,7 @@ class LesaNetLearner(Learner):
         labels = self.labels.of(truth)
         is_learnt = labels.sum(axis=0) > 0
         values, boxes = (examples.inputs.of(featuriser).values for featuriser in self.featurisers)
-        standardising = Standardising.fit(values[trained]) if self.trunk == "frozen" else None
+        standardising = Standardising.fit(values[trained], damping=0.1) if self.trunk == "frozen" else None
         supervision = self._supervision(labels, boxes, target)
 
         def inputs_at(cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -227,6 +228,7 @@ class LesaNetLearner(Learner):
             tags=tags,
             propagates=self.propagates,
             objective=objective,
+            first_logit=_FIRST_LOGIT * (self.objective == "cross-entropy"),
         )
 
     @property

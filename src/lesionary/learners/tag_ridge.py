@@ -54,7 +54,7 @@ class _FittedEmbedding(Record):
 
     @classmethod
     def fit(cls, featuriser: ContextEmbedding, regions: int, inputs: Inputs) -> Self:
-        standardising = Standardising.fit(inputs.of(featuriser).values[..., :regions])
+        standardising = Standardising.fit(inputs.of(featuriser).values[..., :regions], damping=0.01)
         return cls(featuriser=featuriser, regions=regions, standardising=standardising)
 
     def basis(self, inputs: Inputs) -> np.ndarray:

@@ -49,6 +49,7 @@ class LesaNet(Trainable):
         tags: int,
         propagates: bool,
         objective: Callable[..., Tensor],
+        first_logit: float = 0.0,
     ) -> None:
         super().__init__()
         self.trunk, self.stage_channels, self.cells, self.objective = trunk, list(stage_channels), cells, objective
@@ -56,6 +57,7 @@ class LesaNet(Trainable):
         self.stages = nn.ModuleList(nn.Linear(views * width * cells**2, _STAGE_WIDTH) for width in stage_channels)
         self.scores = nn.Linear(len(stage_channels) * _STAGE_WIDTH, tags)
         nn.init.zeros_(self.scores.weight)
+        nn.init.constant_(self.scores.bias, first_logit)
         self.embedding = nn.Linear(len(stage_channels) * _STAGE_WIDTH, _EMBEDDING_WIDTH)
         self.propagation = nn.Linear(tags, tags).requires_grad_(propagates)
         nn.init.eye_(self.propagation.weight)

@@ -9,7 +9,14 @@ from lesionary.images.context import SIDE_PX
 _WHOLE_STAGES = 2
 
 
-def box_in_map(extent_yx_px: Sequence[float] | np.ndarray, map_side: int) -> tuple[slice, ...]:
+def box_mean(maps: np.ndarray, extent_yx_px: Sequence[float]) -> np.ndarray:
+    """Each cell counts by how much of it the centred box covers."""
+    borders = np.linspace(-SIDE_PX / 2, SIDE_PX / 2, maps.shape[-1] + 1)
+    rows, columns = (np.diff(np.clip(borders, -extent / 2, extent / 2)) / extent for extent in extent_yx_px)
+    return maps @ columns @ rows
+
+
+def _box_in_map(extent_yx_px: Sequence[float] | np.ndarray, map_side: int) -> tuple[slice, ...]:
     """The cells of the centred box: never none."""
     margins = np.clip(np.rint(map_side * (1 - np.asarray(extent_yx_px) / SIDE_PX) / 2), 0, (map_side - 1) // 2)
     return tuple(slice(int(margin), map_side - int(margin)) for margin in margins)
@@ -18,7 +25,7 @@ def box_in_map(extent_yx_px: Sequence[float] | np.ndarray, map_side: int) -> tup
 def stage_regions(extent_yx_px: Sequence[float] | np.ndarray, map_sides: Sequence[int]) -> list[tuple[slice, ...]]:
     """LesaNet pools its early stages over the lesion's box, and its last two over the whole view."""
     boxed = len(map_sides) - _WHOLE_STAGES
-    return [box_in_map(extent_yx_px if at < boxed else (SIDE_PX, SIDE_PX), side) for at, side in enumerate(map_sides)]
+    return [_box_in_map(extent_yx_px if at < boxed else (SIDE_PX, SIDE_PX), side) for at, side in enumerate(map_sides)]
 
 
 def pool_grid(maps: np.ndarray, cells: int, reduce: Callable[..., np.ndarray]) -> np.ndarray:

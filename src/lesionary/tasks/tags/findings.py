@@ -17,9 +17,8 @@ FREQUENT_POSITIVES = 20
 _BANDS = ((100, np.inf), (FREQUENT_POSITIVES, 99), (5, FREQUENT_POSITIVES - 1), (1, 4))
 METRIC_NAMES = {
     "macro_auc_frequent": "Macro AUC of frequent tags",
+    "macro_f1_frequent": "Macro F1 of frequent tags",
     "macro_auc": "Macro AUC",
-    "macro_precision": "Macro precision",
-    "macro_recall": "Macro recall",
     "macro_f1": "Macro F1",
     "micro_f1": "Micro F1",
 }
@@ -63,7 +62,8 @@ class TagFindings(Findings):
     def metric_names(self) -> dict[str, str]:
         """Rare tags' AUCs are mostly noise, so the frequent ones lead, if there are both."""
         has_both = 0 < self.is_frequent.sum() < self.is_scorable.sum()
-        return dict(list(METRIC_NAMES.items())[not has_both :])
+        left_out = ["macro_f1"] if has_both else ["macro_auc_frequent", "macro_f1_frequent"]
+        return {metric: title for metric, title in METRIC_NAMES.items() if metric not in left_out}
 
     def score(self, rounds: Sequence[Round], among: np.ndarray, *, is_brief: bool = False) -> Scores:
         groups = {"": self.is_scorable} | ({"_frequent": self.is_frequent} if self.is_frequent.any() else {})

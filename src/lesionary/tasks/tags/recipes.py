@@ -10,7 +10,7 @@ from lesionary.engine.encoder import prepare_maps
 from lesionary.engine.method import Method
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, listed
-from lesionary.features.context import BoxMeasures, ContextCrop, ContextEmbedding, Layout, RegionMaxima
+from lesionary.features.context import BoxMeasures, ContextCrop, ContextEmbedding, Layout, RegionMaxima, Zones
 from lesionary.features.radiomics import Radiomics
 from lesionary.inference.onnx_network import shared_network
 from lesionary.inference.weights import DEFAULT_ENCODER
@@ -21,6 +21,7 @@ from lesionary.targets.tag_head import TagHeadPlan
 from lesionary.targets.tags import TagTarget, TrainingLabels
 from lesionary.tasks.recipe import Recipe, Setting
 
+_RIDGE_ENCODER = "resnet50.a1_in1k"
 _FREQUENCIES = {"small": 768, "full": 3072}
 _RIDGE_DEPTHS, _LESANET_DEPTHS = 4, 5  # An encoder's last depth is about photographs, and only adds noise to a ridge.
 _POSITIVES_TEXT = {
@@ -73,7 +74,7 @@ class CovariatesRecipe(TagRecipe):
 
 
 class _EncoderRecipe(TagRecipe):
-    encoder: str = Field(DEFAULT_ENCODER, min_length=1)
+    encoder: str = Field(_RIDGE_ENCODER, min_length=1)
     weights: Path | None = None
 
     @property
@@ -103,12 +104,12 @@ class AutoRecipe(_EncoderRecipe):
     def method(self, name: str, setting: Setting[TagTarget]) -> Method:
         embedding, frequencies = self._embedding(setting.workspace), _FREQUENCIES[self.preset]
         parts = [
-            Part(featurisers=(Radiomics(),), weight=0.5, frequencies=frequencies),
-            Part(featurisers=(Layout(),), weight=0.3, frequencies=frequencies),
+            Part(featurisers=(featuriser,), weight=0.3, frequencies=frequencies)
+            for featuriser in (Radiomics(), Zones(), Layout())
         ]
         kernels = [
-            "approximate Gaussian kernels on the lesion's shape, intensity, rim and texture features and on the grey "
-            "levels in a 5 × 5 grid over the wide view"
+            "approximate Gaussian kernels on the lesion's shape, intensity, rim and texture features, on the grey "
+            "levels in rings around it, and on those in a 5 × 5 grid over the wide view"
         ]
         if embedding:
             kernels.append(
@@ -139,6 +140,7 @@ class NetworkRecipe(_EncoderRecipe):
         "vgg16": _sgd(epochs=15, batch_size=128, learning_rate=0.01, anneals=False, drops_at=(2 / 3,)),
     }
     objective: Objective
+    encoder: str = Field(DEFAULT_ENCODER, min_length=1)  # A wider one would make every step four times as long.
     preset: Literal["small", "full"] | None = None  # Small on a CPU, full on a GPU.
     epochs: int | None = Field(None, ge=1)
     steps: int | None = Field(None, ge=1)

@@ -19,7 +19,7 @@ UNMENTIONED_RULE = (
     "A tag that a lesion's row does not mention was scored as absent, and an uncertain tag neither way unless a "
     "certain one excluded it."
 )
-_MOST_TAGS_SHOWN = 60
+_MOST_TAGS_SHOWN = 40
 
 
 def tag_table(findings: TagFindings) -> pd.DataFrame:
@@ -47,7 +47,7 @@ def performance_section(findings: TagFindings, tags: pd.DataFrame) -> Section:
     cards = [(title, number(estimates[m].value), interval(estimates[m])) for m, title in findings.metric_names.items()]
     rows = [
         [title, members.sum(), *(with_interval(estimates[f"macro_{metric}{ending}"]) for metric in TAG_METRICS)]
-        for (title, ending), members in findings.breakdown.items()
+        for (title, ending), members in ({("All", ""): findings.is_scorable} | findings.breakdown).items()
     ]
     groups = pd.DataFrame(rows, columns=["Group", "Tags", *TAG_METRICS.values()])
     blocks: list[Block] = [
@@ -57,7 +57,7 @@ def performance_section(findings: TagFindings, tags: pd.DataFrame) -> Section:
             f"positives. {UNMENTIONED_RULE} Reports omit true tags, so precision is lower than a reader would find."
         ),
     ]
-    if rows:
+    if findings.is_scorable.any():
         blocks += [
             Table(groups, "By kind and by frequency, with 95% intervals.", "tag_groups"),
             Figures([_auc_by_frequency(tags)]),

@@ -135,7 +135,7 @@ class AutoRecipe(_NetworkRecipe):
             optimiser="adamw",
             weight_decay=0.02,
         )
-        for preset, epochs, steps in (("small", 10, 600), ("full", 30, 6000))
+        for preset, epochs, steps in (("small", 10, 1000), ("full", 30, 6000))
     }
     frozen_shares: ClassVar[dict[str, float]] = {"small": 0.0, "full": 0.0}
     most_stride, is_balanced_by_drawing, seconds_per_megapixel = 16, True, 0.7

@@ -25,3 +25,11 @@ def test_a_stored_run_opens(folder):
     assert run.metrics["auto"]["macro_f1"].value == stored["auto"]["macro_f1"]["value"]
     assert (len(run.predictions), run.model_path.is_dir()) == (48, True)
     assert run.verdict.startswith("Internal validation")
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_detector_finds_what_it_did_when_it_was_saved(folder, tmp_path):
+    stored = folder / "detect"
+    run = lesionary.predict([stored / "new.png"], cells={"mpp": "3"}, model=stored / "model", out=tmp_path, quiet=True)
+    now, then = run.table("detections.csv").drop(columns="case_id"), pd.read_csv(stored / "expected.csv")
+    pd.testing.assert_frame_equal(now, then, rtol=0.01, atol=0)

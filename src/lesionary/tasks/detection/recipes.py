@@ -21,6 +21,7 @@ _LIGHT_ENCODER, _PAPER_ENCODER = "mobilenetv3_large_100.ra_in1k", "inception_res
 _UNTRAINED_ARCHITECTURE = "mobilenetv3_small_100"
 _STEPS_A_CHECKPOINT = 100
 _PAPER_DROPS = (900_000, 1_200_000)
+_VARIED = Augmentation(on_objects=0.5, jitter=0.35, zoom=0.5, turns=True, restains=True, cuts=True)
 
 
 class DetectorRecipe(Recipe):
@@ -83,7 +84,7 @@ class CentreRecipe(DetectorRecipe):
     def _learner(self, is_small: bool, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
         learner = CentreLearner(
             schedule=self._schedule(1200 if is_small else 6000, 1.5e-3, batch_size=8 if is_small else 16),
-            augmentation=Augmentation(on_objects=0.5, jitter=0.35, zoom=0.5, turns=True, restains=True, cuts=True),
+            augmentation=_VARIED,
             step_seconds=0.11 if is_small else 0.22,
             object_px=self.object_px,
             views=self.views,
@@ -105,22 +106,26 @@ class FasterRcnnRecipe(DetectorRecipe):
 
     def _learner(self, is_small: bool, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
         if is_small:
-            schedule = self._schedule(800, 1e-3, batch_size=4, most_gradient_norm=10)
-            sizes = {"training_px": 192, "anchor_px": 128, "proposals": 100, "step_seconds": 0.17}
+            schedule = self._schedule(800, 1e-3, batch_size=6, most_gradient_norm=10)
+            sizes = {"training_px": 160, "anchor_px": 128, "proposals": 100, "step_seconds": 0.17}
+            # A part of a window shows little background, and a light backbone knows little of stains.
+            augmentation = _VARIED.model_copy(update={"on_objects": 0.7, "jitter": self.jitter})
         else:
             drops_at = tuple(step / (self.steps or 20_000) for step in _PAPER_DROPS)
             as_published = {"anneals": False, "optimiser": "sgd", "weight_decay": 0, "drops_at": drops_at}
             schedule = self._schedule(20_000, 3e-4, batch_size=1, most_gradient_norm=10, **as_published)
             sizes = {"training_px": WINDOW_PX, "anchor_px": 256, "proposals": 300, "step_seconds": 25}
+            augmentation = Augmentation(jitter=self.jitter)
         learner = FasterRcnnLearner(
             schedule=schedule,
-            augmentation=Augmentation(jitter=self.jitter),
+            augmentation=augmentation,
             window_um=self.window_um,
             overlap=self.overlap,
             **sizes | shared,
         )
+        windows = "turned, zoomed and restained windows, most of them" if is_small else "flipped windows"
         return learner, (
-            f"Faster R-CNN (after Kawazoe et al. 2018) learnt from flipped windows on the annotated objects, and "
+            f"Faster R-CNN (after Kawazoe et al. 2018) learnt from {windows} on the annotated objects, and "
             f"searched windows of {self.window_um:,g} µm with {self.overlap:.0%} overlap, whose boxes were merged by "
             "the paper's rules (without a scale, the median object was taken as 200 µm wide)."
         )

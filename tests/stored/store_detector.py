@@ -19,7 +19,9 @@ if __name__ == "__main__":
         scratch = Path(name)
         write_biopsy_cohort(scratch, 8).to_csv(scratch / "cohort.csv", index=False)
         settings = {"encoder": "none", "steps": 120, "learning_rate": 0.01, "object_px": 24}
-        run = lesionary.train(scratch / "cohort.csv", task="detect", out=scratch / "run", validate=False, settings=settings)
+        run = lesionary.train(
+            scratch / "cohort.csv", task="detect", out=scratch / "run", validate=False, settings=settings
+        )
         shutil.copytree(run.model_path, folder / "model")
         lesionary.predict([folder / "new.png"], cells={"mpp": str(MPP)}, model=run.model_path, out=scratch / "new")
         found = lesionary.open_run(scratch / "new").table("detections.csv")

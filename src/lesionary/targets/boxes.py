@@ -14,7 +14,7 @@ from lesionary.targets.base import Head
 
 ALL_STAINS = ""
 _THRESHOLDS = np.arange(6, 100, 2) / 100
-_SMOOTHING = 0.06  # A few dozen objects give a ragged curve of F1, whose highest spike is luck.
+_SMOOTHING = 0.1  # A few dozen objects give a ragged curve of F1, whose highest spike is luck.
 _THRESHOLD_UNTRIED = 0.5
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lesionary.networks.training import Batch, Trainable
 
 _SMALL_OBJECT_PX, _MEDIAN_OBJECT_PX = 32, (40, 64)
-_CROP_PX, _MOST_CORE_PX = 128, 768
+_CROP_PX, _MOST_CORE_PX = 160, 768
 _SMALL_IMAGE_PIXELS = 4_000_000
 _VIEWS = ((), (0, 1), (1,), (0,))  # The axes that each flips.
 _HILL_WIDTH = 0.33  # Its standard deviation, as a share of the object's radius.
@@ -86,7 +86,7 @@ class CentreLearner(DetectorLearner):
         pixel_size = median / (self.object_px or np.clip(_SMALL_OBJECT_PX * median / small, *_MEDIAN_OBJECT_PX))
         own_size = np.median([field.reading.mpp or 1 for field in fields])
         level_size = own_size * 2 ** round(math.log2(pixel_size / own_size))
-        if not self.object_px and abs(math.log(level_size / pixel_size)) < 0.1:
+        if not self.object_px and not fields[0].reading.is_plain and abs(math.log(level_size / pixel_size)) < 0.1:
             pixel_size = level_size  # A pyramid has these pixels ready.
         most_pixels = max(math.prod(one.reading.size_px) * ((one.reading.mpp or 1) / pixel_size) ** 2 for one in fields)
         search = CentreSearch(
@@ -96,7 +96,7 @@ class CentreLearner(DetectorLearner):
             margin_px=16 * int(np.clip(math.ceil(large / pixel_size / 32) + 1, 3, 12)),
             views=self.views or (4 if most_pixels < _SMALL_IMAGE_PIXELS else 1),
         )
-        return search, max(_CROP_PX, 32 * round(median / pixel_size / 16))
+        return search, max(_CROP_PX, 32 * round(2.5 * median / pixel_size / 32))
 
     def _builder(self, search: Search, examples: np.ndarray, class_count: int) -> Callable[[], "Trainable"]:
         from lesionary.networks.detection.centres import CentreNetwork

@@ -98,7 +98,7 @@ class Cropper:
         is_scored = field.holds(cells_px) | ((cells_px < 0) | (cells_px > field.reading.size_px)).any(axis=-1)
         if how.restains:
             rgb = self._restained(rgb, rng)
-        if how.cuts and field.reading.is_plain and len(boxes) and rng.random() < 0.5:
+        if how.cuts and field.reading.is_plain and rng.random() < 0.5:
             boxes = _cut(rgb, boxes, rng)
         return Crop(rgb, boxes, is_scored)
 
@@ -160,10 +160,16 @@ def _owned(row: int, points: np.ndarray) -> np.ndarray:
 
 
 def _cut(rgb: np.ndarray, boxes: Boxes, rng: np.random.Generator) -> Boxes:
-    """Whiten all beyond a line through one of the boxes, and return what is left of their ellipses."""
-    side, axis, outward, chosen = len(rgb), rng.integers(2), rng.choice([-1, 1]), rng.integers(len(boxes))
+    """Whiten all beyond a line, and return what is left of the boxes' ellipses.
+
+    Only some lines aim at a box, or else an edge would itself be a sign of an object.
+    """
+    side, axis, outward = len(rgb), rng.integers(2), rng.choice([-1, 1])
     centres, radii = boxes.centres, boxes.sides / 2
-    line = centres[chosen, axis] + outward * rng.uniform(-0.6, 0.5) * radii[chosen, axis]
+    line = side * (0.5 + outward * rng.uniform(0.1, 0.4))
+    if len(boxes) and rng.random() < 0.5:
+        chosen = rng.integers(len(boxes))
+        line = centres[chosen, axis] + outward * rng.uniform(-0.45, 0.5) * radii[chosen, axis]
     if not -0.2 < (line / side - 0.5) * outward < 0.4:
         return boxes
     rgb.swapaxes(0, 1 - axis)[(np.arange(side) + 0.5 - line) * outward > 0] = _WHITE
@@ -171,4 +177,4 @@ def _cut(rgb: np.ndarray, boxes: Boxes, rng: np.random.Generator) -> Boxes:
     centres[:, axis] += outward * radii[:, axis] * (depth - 1) / 2
     radii[:, axis] *= (depth + 1) / 2
     radii[:, 1 - axis] *= np.sqrt(1 - np.minimum(depth, 0) ** 2)
-    return boxes.at(np.hstack([centres - radii, centres + radii])).take(depth > -0.7)
+    return boxes.at(np.hstack([centres - radii, centres + radii])).take(depth > -0.6)

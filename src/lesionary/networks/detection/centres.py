@@ -13,7 +13,7 @@ from lesionary.networks.training import Trainable
 _CHANNELS = 64
 _FIRST_LOGIT = -3.0  # Most cells are background.
 _HEAT_WEIGHT, _BOX_WEIGHT, _CLASS_WEIGHT = 4.0, 2.0, 0.5
-_FROZEN = ("conv_stem.", "bn1.", "blocks.0.", "conv1.")
+_FROZEN = ("conv_stem.", "bn1.", "blocks.0.", "blocks.1.", "conv1.")
 
 
 class CentreNetwork(Trainable):

@@ -21,7 +21,7 @@ _LIGHT_ENCODER, _PAPER_ENCODER = "mobilenetv3_large_100.ra_in1k", "inception_res
 _UNTRAINED_ARCHITECTURE = "mobilenetv3_small_100"
 _STEPS_A_CHECKPOINT = 100
 _PAPER_DROPS = (900_000, 1_200_000)
-_VARIED = Augmentation(on_objects=0.5, jitter=0.35, zoom=0.5, turns=True, restains=True, cuts=True)
+_VARIED = Augmentation(on_objects=0.5, jitter=0.3, zoom=0.5, turns=True, restains=True, cuts=True)
 
 
 class DetectorRecipe(Recipe):
@@ -36,7 +36,8 @@ class DetectorRecipe(Recipe):
     hard_negatives: bool = False
     per_stain: bool = False
 
-    def method(self, name: str, setting: Setting) -> Method:
+    def method(self, name: str, setting: Setting[int]) -> Method:
+        """The setting's target is the number of annotated patients."""
         preset = self.preset or ("small" if setting.workspace.device == "cpu" else "full")
         encoder = self.encoder or self._default_encoder(preset == "small")
         if is_untrained := encoder.lower() == "none":
@@ -44,7 +45,7 @@ class DetectorRecipe(Recipe):
         else:
             backbone = find_backbone(encoder, self.weights, setting.workspace)
         shared = {"featurisers": (Fields(),), "per_stain": self.per_stain, "mines_hard_negatives": self.hard_negatives}
-        learner, text = self._learner(preset == "small", shared | {"backbone": backbone})
+        learner, text = self._learner(preset == "small", setting.target, shared | {"backbone": backbone})
         start = "from random weights" if is_untrained else "from pretrained weights"
         lines = [
             f"For {name}, {text} Its backbone was {backbone.name}, trained {start} for "
@@ -73,7 +74,7 @@ class DetectorRecipe(Recipe):
     def _default_encoder(self, is_small: bool) -> str:
         return _LIGHT_ENCODER
 
-    def _learner(self, is_small: bool, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
+    def _learner(self, is_small: bool, patient_count: int, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
         raise NotImplementedError
 
 
@@ -81,11 +82,12 @@ class CentreRecipe(DetectorRecipe):
     object_px: float | None = Field(None, ge=16, le=256)
     views: int | None = Field(None, ge=1, le=4)
 
-    def _learner(self, is_small: bool, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
+    def _learner(self, is_small: bool, patient_count: int, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
+        steps = min(1000 + 200 * (patient_count // 4), 2400)  # More patients show more variety.
         learner = CentreLearner(
-            schedule=self._schedule(1200 if is_small else 6000, 1.5e-3, batch_size=8 if is_small else 16),
+            schedule=self._schedule(steps if is_small else 6000, 1.5e-3, batch_size=6 if is_small else 16),
             augmentation=_VARIED,
-            step_seconds=0.11 if is_small else 0.22,
+            step_seconds=0.1 if is_small else 0.27,
             object_px=self.object_px,
             views=self.views,
             **shared,
@@ -104,7 +106,7 @@ class FasterRcnnRecipe(DetectorRecipe):
     def _default_encoder(self, is_small: bool) -> str:
         return _LIGHT_ENCODER if is_small else _PAPER_ENCODER
 
-    def _learner(self, is_small: bool, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
+    def _learner(self, is_small: bool, patient_count: int, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
         if is_small:
             schedule = self._schedule(800, 1e-3, batch_size=6, most_gradient_norm=10)
             sizes = {"training_px": 160, "anchor_px": 128, "proposals": 100, "step_seconds": 0.17}

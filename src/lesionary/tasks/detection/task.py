@@ -68,9 +68,8 @@ class Detect(Task):
         if cohort.problems or not study.rows:
             cohort.stop_on_problems(allow_failures=False)
         protocol = plan_rotation(request, study)
-        methods = {
-            name: recipe.method(name, Setting(None, (), request.seed, workspace)) for name, recipe in recipes.items()
-        }
+        setting = Setting(len({row.patient_id for row in study.rows}), (), request.seed, workspace)
+        methods = {name: recipe.method(name, setting) for name, recipe in recipes.items()}
         if unannotated := len(cohort.cases) - len(study.marks.boxes):
             fate = "The saved model counts their objects." if request.command == "train" else "They were not used."
             cohort.notes.append(f"{counted(unannotated, 'row')} had no annotations. {fate}")

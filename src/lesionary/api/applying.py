@@ -14,6 +14,7 @@ from lesionary.errors import LesionaryError, counted
 from lesionary.images.formats import is_image
 from lesionary.store.run_folder import claim_folder
 from lesionary.tables.reading import TableSource
+from lesionary.tasks.lesions import LesionTask
 from lesionary.tasks.options import PredictionOptions, ScoringOptions
 from lesionary.tasks.register import open_model, refuse_foreign_options
 from lesionary.tasks.running import run_evaluation
@@ -35,7 +36,8 @@ def predict(
     with workspace_for(options, PredictionOptions) as workspace:
         task, saved = open_model(Path(model), workspace.cache)
         refuse_foreign_options(task, options)
-        cohort = task.read_cohort(as_table(cases, masks, cells or {}), options, needs_patients=False)
+        table = as_table(cases, masks, cells or {}, names_by_stem=not isinstance(task, LesionTask))
+        cohort = task.read_cohort(table, options, needs_patients=False)
         prediction = task.plan_prediction(saved, cohort, options, workspace)
         inputs = input_hashes(cohort, prediction.readings) | {"model": saved.key}
         with claim_folder(Path(out), "predict", recorded(options), inputs, own_files=prediction.own_files) as folder:
@@ -62,8 +64,9 @@ def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **optio
 
 
 def as_table(
-    cases: TableSource | Sequence[Path | str], masks: Sequence[Path | str], cells: Mapping[str, str]
+    cases: TableSource | Sequence[Path | str], masks: Sequence[Path | str], cells: Mapping[str, str], *, names_by_stem: bool = False
 ) -> TableSource:
+    """Image files are called by their paths, or by their bare names if asked and those all differ."""
     sources = [cases] if isinstance(cases, str | Path | pd.DataFrame) else list(cases)
     images = [source for source in sources if not isinstance(source, pd.DataFrame) and is_image(Path(source))]
     if len(sources) == 1 and not images:
@@ -76,6 +79,9 @@ def as_table(
         raise LesionaryError(
             f"There are {counted(len(images), 'image')} but {counted(len(masks), 'mask')}. Give one each."
         )
-    return pd.DataFrame(
-        {"image": list(map(str, images)), **({"mask": list(map(str, masks))} if masks else {}), **cells}
-    )
+    table = pd.DataFrame({"image": list(map(str, images)), **({"mask": list(map(str, masks))} if masks else {}), **cells})
+    stems = [Path(image).stem for image in images]
+    if names_by_stem and "case_id" not in table and len({stem.casefold() for stem in stems}) == len(stems):
+        table["case_id"] = stems
+    table.attrs["name"] = "the list of images"
+    return table

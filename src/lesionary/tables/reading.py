@@ -62,7 +62,7 @@ def renamed_columns(columns: Mapping[str, str] | None, standard: Collection[str]
 def read_table(source: TableSource, *, expected: Collection[str], sheet: str | None = None) -> Table:
     """Read every cell as text. The header is the early row that holds most of the `expected` column names."""
     if isinstance(source, pd.DataFrame):
-        name, folder, sheets = "the DataFrame", Path.cwd(), [frame_sheet(source)]
+        name, folder, sheets = str(source.attrs.get("name", "the DataFrame")), Path.cwd(), [frame_sheet(source)]
     else:
         path = Path(source).expanduser().absolute()
         name, folder, sheets = path.name, path.absolute().parent, sheets_of(path)

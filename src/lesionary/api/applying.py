@@ -64,7 +64,11 @@ def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **optio
 
 
 def as_table(
-    cases: TableSource | Sequence[Path | str], masks: Sequence[Path | str], cells: Mapping[str, str], *, names_by_stem: bool = False
+    cases: TableSource | Sequence[Path | str],
+    masks: Sequence[Path | str],
+    cells: Mapping[str, str],
+    *,
+    names_by_stem: bool = False,
 ) -> TableSource:
     """Image files are called by their paths, or by their bare names if asked and those all differ."""
     sources = [cases] if isinstance(cases, str | Path | pd.DataFrame) else list(cases)
@@ -79,7 +83,9 @@ def as_table(
         raise LesionaryError(
             f"There are {counted(len(images), 'image')} but {counted(len(masks), 'mask')}. Give one each."
         )
-    table = pd.DataFrame({"image": list(map(str, images)), **({"mask": list(map(str, masks))} if masks else {}), **cells})
+    table = pd.DataFrame(
+        {"image": list(map(str, images)), **({"mask": list(map(str, masks))} if masks else {}), **cells}
+    )
     stems = [Path(image).stem for image in images]
     if names_by_stem and "case_id" not in table and len({stem.casefold() for stem in stems}) == len(stems):
         table["case_id"] = stems

@@ -78,7 +78,8 @@ NoValidate = Annotated[bool, _option("--no-validate", panel=_STUDY, help="Only f
 _METHOD_HELP = (
     "auto (the default), size, radiomics, covariates. For classify: mcms-2d, voxel-1d. "
     "For triage: udm, udm-cs, udm-cs-ca, softmax, binary, regression. "
-    "For tag: lesanet, plain, warp, lesion-embedding, frozen. For detect: faster-rcnn. For risk: three-stage."
+    "For tag: lesanet, plain, warp, lesion-embedding, frozen. "
+    "For tissue: tile-cnn, colour-texture. For detect: faster-rcnn. For risk: three-stage."
 )
 Method = Annotated[str | None, _option("--method", metavar="NAME", panel=_METHOD, help=_METHOD_HELP)]
 Methods = Annotated[

@@ -32,7 +32,7 @@ from lesionary.tasks.request import Request
 
 PATIENTS, EVENTS, SIDE, TILE_PX, MPP = 90, 18, 9, 150, 0.495
 NULL_DRAWS = {"auto": 40, "three-stage": 8}
-PLANTED_DRAWS = {"auto": 8, "three-stage": 3}
+PLANTED_DRAWS = {"auto": 8, "three-stage": 5}
 LEAK_DRAWS = 8
 
 

@@ -21,7 +21,7 @@ TileModel = Annotated[Quadratic | TileScorer, Field(discriminator="kind")]
 TileModels = tuple[TileModel | None, ...]  # By compartment; None where no tiles of both outcomes were there to learn.
 
 _MOST_TILES_A_PATIENT, _MOST_TILES = 100, 20_000
-_PENALTY = 0.1  # Per tile.
+_PENALTY = 0.5  # Per tile, and strong: the labels are patients', and most tiles say nothing of them.
 
 
 def draw_tiles(bags: Sequence[TileBag], compartment: int, patient_count: int, rng: np.random.Generator) -> np.ndarray:

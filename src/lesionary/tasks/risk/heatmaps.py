@@ -15,17 +15,16 @@ from lesionary.learners.examples import Inputs
 from lesionary.learners.three_stage.learner import ThreeStageScorer
 from lesionary.learners.three_stage.tile_models import tile_probabilities
 from lesionary.learners.tile_scores import TileSample, TileScores
-from lesionary.report.blocks import Block, Gallery, Overlay, Picture, Section, Text, number
+from lesionary.report.blocks import Block, Gallery, Picture, Section, Text, number
 from lesionary.report.pictures import to_jpeg
-from lesionary.report.slide_maps import map_png
 from lesionary.store.cache import Cache
 from lesionary.store.files import safe_file_name
 from lesionary.store.run_folder import RunFolder
 from lesionary.tasks.risk.study import RiskStudy, cases_of_patients
+from lesionary.tasks.sections.heatmaps import bag_overlay
 from lesionary.tasks.slide_bags import read_tiles
 
-_LOW_RGB, _HIGH_RGB = (0, 114, 178), (213, 94, 0)
-_LEGEND = [("lower risk", "#0072b2"), ("higher risk", "#d55e00")]
+_ENDS = ("lower risk", "higher risk")
 _SLIDES_SHOWN, _TILES_SHOWN, _TILES_A_SLIDE = 5, 12, 2
 
 
@@ -107,23 +106,13 @@ def heatmap_section(
     )
     blocks: list[Block] = [
         Text(f"The slides of the highest and lowest risk. {meaning} tiles/ has a table for every slide."),
-        *(_overlay(slides[index], middle, reach, lines[index], cache) for index in shown),
     ]
+    for slide, line in ((slides[index], lines[index]) for index in shown):
+        strengths = (slide.risks - middle) / reach
+        blocks.append(bag_overlay(slide.bag, strengths, slide.reading, slide.case.case_id, line, _ENDS, cache))
     for sign, title in (1, "highest"), (-1, "lowest"):
         blocks += [Text(f"The tiles of the {title} risk, at most two a slide."), _extremes(slides, sign, cache)]
     return [Section("Where the risk lies", blocks)]
-
-
-def _overlay(slide: TileRisks, middle: float, reach: float, line: str, cache: Cache) -> Overlay:
-    strengths = np.pad(slide.bag.grid((slide.risks - middle) / reach), ((0, 1), (0, 1)), constant_values=np.nan)
-    channels = [
-        np.interp(np.nan_to_num(strengths), (-1, 0, 1), (low, 255, high))
-        for low, high in zip(_LOW_RGB, _HIGH_RGB, strict=True)
-    ]
-    rgba = np.dstack([*channels, 255 * ~np.isnan(strengths)]).astype(np.uint8)
-    thumbnail = slide.reading.thumbnail(cache)
-    png = map_png(rgba, slide.bag.spacing * slide.bag.side_px, slide.reading.size_px, thumbnail)
-    return Overlay(to_jpeg(thumbnail), png, slide.case.case_id, [line], _LEGEND)
 
 
 def _extremes(slides: Sequence[TileRisks], sign: int, cache: Cache) -> Gallery:

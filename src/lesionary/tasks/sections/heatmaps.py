@@ -24,8 +24,9 @@ def bag_overlay(
 ) -> Overlay:
     """A heatmap of each tile's strength, from −1 to 1. `ends` names those two."""
     grid = np.pad(bag.grid(strengths), ((0, 1), (0, 1)), constant_values=np.nan)
-    colours = np.array([ImageColor.getrgb(colour) for colour in _END_COLOURS])[(grid > 0).astype(int)]
-    rgba = np.dstack([colours, 255 * np.nan_to_num(np.abs(grid)).clip(max=1)]).astype(np.uint8)
+    low, high = map(ImageColor.getrgb, _END_COLOURS)
+    channels = [np.interp(np.nan_to_num(grid), (-1, 0, 1), (a, 255, b)) for a, b in zip(low, high, strict=True)]
+    rgba = np.dstack([*channels, 255 * ~np.isnan(grid)]).astype(np.uint8)  # Opaque: the reader can fade the slide out.
     thumbnail = reading.thumbnail(cache)
     png = map_png(rgba, bag.spacing * bag.side_px, reading.size_px, thumbnail)
     return Overlay(to_jpeg(thumbnail), png, title, [line], list(zip(ends, _END_COLOURS, strict=True)))

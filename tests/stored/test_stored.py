@@ -33,3 +33,13 @@ def test_a_stored_detector_finds_what_it_did_when_it_was_saved(folder, tmp_path)
     run = lesionary.predict([stored / "new.png"], cells={"mpp": "3"}, model=stored / "model", out=tmp_path, quiet=True)
     now, then = run.table("detections.csv").drop(columns="case_id"), pd.read_csv(stored / "expected.csv")
     pd.testing.assert_frame_equal(now, then, rtol=0.01, atol=0)
+
+
+@pytest.mark.parametrize(
+    "kept", [one for folder in FOLDERS for one in sorted(folder.glob("tag-*"))], ids=lambda path: path.name
+)
+@pytest.mark.parametrize(("verb", "file"), [("predict", "predictions.csv"), ("similar", "similar.csv")])
+def test_a_stored_tagger_and_its_index_answer_as_they_did(kept, verb, file, tmp_path):
+    getattr(lesionary, verb)(kept.parent / "new.csv", model=kept / "model", out=tmp_path, workers=1, quiet=True)
+    then = pd.read_csv(kept / file).drop(columns="note", errors="ignore")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / file)[then.columns], then, atol=1e-3)

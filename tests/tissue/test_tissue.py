@@ -15,7 +15,10 @@ import lesionary
 from lesionary import LesionaryError
 from lesionary.annotations.qupath import Drawn, to_geojson
 from lesionary.annotations.reading import read_annotations
+from lesionary.engine.workspace import open_workspace
 from lesionary.phantoms.slides import write_slide
+from lesionary.tasks.register import task_named
+from lesionary.tasks.request import Request
 from lesionary.tasks.tissue.findings import jaccard
 
 
@@ -222,3 +225,44 @@ def test_the_papers_method_normalises_each_slide(annotated, tmp_path):
 def test_options_of_other_tasks_are_refused(annotated, tmp_path):
     with pytest.raises(LesionaryError, match="tissue does not take --max-miss-rate, --reference"):
         train(annotated, tmp_path, max_miss_rate=0.1, references=["reader"])
+
+
+@pytest.mark.parametrize(("method", "side_um", "input_px"), [("auto", 192, 96), ("tile-cnn", 448, 224)])
+def test_a_given_mpp_sets_one_tile_for_the_labels_the_method_and_its_baseline(
+    annotated, tmp_path, method, side_um, input_px
+):
+    task, options = (
+        task_named("tissue"),
+        {"settings": {"mpp": 2, "encoder": "none"}, "label_map": {"lymphocytes": "tumour"}},
+    )
+    with open_workspace(cache=tmp_path, **QUIET) as workspace:
+        cohort = task.read_cohort(annotated, options, needs_patients=True)
+        plan = task.plan_study(Request("train", [method], True, "", options), cohort, workspace)
+    scales = {plan.study.scale, *(featuriser.scale for featuriser in plan.featurisers)}
+    assert [(scale.side, scale.input_px) for scale in scales] == [(side_um, input_px)]
+
+
+def test_glass_in_a_region_and_unclassified_cells_change_no_class(annotated, tmp_path):
+    def drawing(shapes, _):
+        cells = shapely.intersection(
+            shapes["tumour"], shapely.MultiPolygon([shapely.box(x, 0, x + 8, 900) for x in range(0, 1300, 10)])
+        )
+        return {"tumour": shapes["tumour"], None: cells, "region": shapely.box(0, 0, 1300, 900)}
+
+    run = train(
+        redrawn(annotated.head(2), tmp_path, drawing),
+        tmp_path / "run",
+        label_map={"other": "benign"},
+        learning_curve=True,
+    )
+    tiles = run.predictions
+    assert set(tiles["label"]) == {"benign", "tumour"}
+    assert (((tiles["x"] + 48 - 650) / 650) ** 2 + ((tiles["y"] + 48 - 450) / 450) ** 2).max() < 1
+    assert len(run.table("tables/learning_curve.csv"))
+
+
+def test_s2_a_slide_that_is_too_coarse_fails_and_a_mild_one_is_noted(textured, annotated, tmp_path):
+    table = annotated.head(2).assign(mpp=[2, 12], annotations="lost.geojson")
+    run = predict(table, textured, tmp_path)
+    assert "upsampled" in run.predictions["note"][0]
+    assert "12 times too coarse" in run.failures["problem"][0]

@@ -24,7 +24,7 @@ class CurvePoint:
 
 
 def thinned_splits(
-    splits: Sequence[Split], strata: np.ndarray, patients: np.ndarray, seed: int
+    splits: Sequence[Split], strata: np.ndarray, patients: np.ndarray, seed: int, *, is_lenient: bool = False
 ) -> dict[int, list[Split]]:
     """The same test sets, with nested, stratified parts of the training patients. Untrainable sizes are absent."""
     splits = [split for split in splits if split.repeat <= _MOST_REPEATS]
@@ -45,7 +45,7 @@ def thinned_splits(
     return {
         size: each
         for size, each in thinned.items()
-        if not any(why_untrainable(one, patients, strata, names) for one in each)
+        if all(one.train.size if is_lenient else not why_untrainable(one, patients, strata, names) for one in each)
     }
 
 

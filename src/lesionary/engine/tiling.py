@@ -66,8 +66,9 @@ def map_tiles(
     jobs: Iterable[tuple[Tiles, TileFunction]], workspace: Workspace, label: str = ""
 ) -> Iterator[MappedTiles | str]:
     """Yield each job's result in turn, or why it failed. Jobs are taken only as they are needed."""
-    waiting = iter(jobs)
+    waiting, job_count = iter(jobs), 0
     while group := _next_group(waiting, _BLOCKS_A_WORKER * workspace.executor.workers):
+        job_count += len(group)
         blocks = [(tiles.take(block), function) for tiles, function, its_blocks in group for block in its_blocks]
         try:
             results = workspace.executor.map(
@@ -76,7 +77,7 @@ def map_tiles(
                 label=label,
                 if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
                 # Decoders and networks release the GIL. Processes start slowly, but a crash spares other slides.
-                in_threads=len(group) == 1,
+                in_threads=job_count == 1,
             )
         finally:
             _close_slides()
@@ -100,7 +101,7 @@ def _next_group(
     group, block_count = [], 0
     for tiles, function in jobs:
         group.append((tiles, function, _blocks(tiles)))
-        if (block_count := block_count + len(group[-1][2])) >= enough_blocks:
+        if (block_count := block_count + len(group[-1][2])) >= enough_blocks and len(group) > 1:
             break
     return group
 

@@ -29,6 +29,7 @@ class Plan:
     asked: list[str]
     kept_baselines: Sequence[str] = ()  # A saved model carries these, so that an external validation can compare.
     other_inputs: Mapping[str, str] = field(default_factory=dict)  # Hashes of further files, such as an ontology.
+    is_lenient: bool = False  # As for `protocol_or_stop`.
     own_files: Sequence[str] = ()  # Outputs with names that a user's files may have, and must not replace them.
 
     @property
@@ -56,7 +57,13 @@ class Plan:
         """The splits of the learning curve, if one was asked for."""
         if not self.request.options.get("learning_curve"):
             return {}
-        return thinned_splits(self.protocol.splits, self.study.truth.strata, self.study.patients, self.request.seed)
+        return thinned_splits(
+            self.protocol.splits,
+            self.study.truth.strata,
+            self.study.patients,
+            self.request.seed,
+            is_lenient=self.is_lenient,
+        )
 
     def announcement(self, noun: str, workers: int) -> str:
         smaller = (split for eighths, splits in self.thinned.items() if eighths < 8 for split in splits)

@@ -16,6 +16,7 @@ from lesionary.tasks.tissue.marks import Marks
 
 LEAST_TISSUE_SHARE = 0.25
 _LEAST_ANNOTATED_SHARE = 0.5
+_NAMES_OF_GLASS = ("background", "blank", "empty", "glass")
 _LARGEST_SINGLE_TILE = 1.5  # A plain picture of up to this many tiles' side is one tile.
 
 
@@ -82,9 +83,9 @@ def labelled_tiles(
     labels, on_tissue = covers.argmax(axis=1), tissue[rows, columns] >= LEAST_TISSUE_SHARE
     candidates = []
     for label in np.unique(labels):
-        # An outline may stray over glass, which is never predicted. A class that is mostly glass is meant to be.
-        is_glass = on_tissue[labels == label].mean() < 0.5
-        candidates.append(np.flatnonzero((labels == label) & (on_tissue | is_glass)))
+        # An outline may stray over glass, which is never predicted and would be easy to get right.
+        among = np.flatnonzero((labels == label) & (on_tissue | (classes[label].lower() in _NAMES_OF_GLASS)))
+        candidates += [among] if among.size else []
     rng = np.random.default_rng(zlib.crc32(reading.key.encode()))
     stands_for = np.zeros(len(rows))
     for done, among in enumerate(sorted(candidates, key=len)):

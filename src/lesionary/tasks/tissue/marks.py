@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from lesionary.annotations.shapes import Annotations, area_only
+from lesionary.annotations.shapes import area_only
 from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.labels import MAX_CLASSES, label_key
 from lesionary.cohort.slide_survey import SlideReading
@@ -50,12 +50,13 @@ def read_marks(
     for case in cohort.cases:
         reading, label = readings[case.row], case.cells.get("label", "")
         if (annotations := reading.annotations()) is not None:
-            unclassified += sum(shape.name is None for shape in annotations.shapes)
-            keys = [key_of(shape.name) if shape.name else "" for shape in annotations.shapes]
+            shapes = [shape.geometry for shape in annotations.shapes if shape.name]
+            keys = [key_of(shape.name) for shape in annotations.shapes if shape.name]
+            unclassified += len(annotations.shapes) - len(shapes)
             scored = annotations.scored_area(reading.size_px)
-            of_row[case.row] = dict(_areas(annotations, keys, scored))
+            of_row[case.row] = dict(_areas(np.array(shapes, object), keys, scored))
             if annotations.regions:
-                regions[case.row] = scored, shapely.union_all([shape.geometry for shape in annotations.shapes])
+                regions[case.row] = scored, shapely.union_all(shapes)
         elif label not in blanks and (key := key_of(label)):
             of_row[case.row] = {key: None}
     if unclassified:
@@ -63,8 +64,9 @@ def read_marks(
     if has_rest := (len(spellings) == 1 and bool(regions)) if has_rest is None else has_rest:
         cohort.notes.append(f"Only one class is drawn, so the rest of each region is the class '{REST}'.")
         for row, (scored, drawn) in regions.items():
-            spellings[REST][REST] += 1
-            of_row[row][REST] = area_only(shapely.difference(scored, drawn))
+            if key := key_of(REST):
+                rest = shapely.difference(scored, drawn)
+                of_row[row][key] = area_only(shapely.union_all([rest, of_row[row].get(key)]))
 
     silent = [case for case in cohort.cases if not of_row.get(case.row)]
     cohort.leave_out([(case, "") for case in silent], Reason.UNLABELLED)
@@ -76,9 +78,9 @@ def read_marks(
     return TissueMarks(tuple(names.values()), dict(named), bool(has_rest))
 
 
-def _areas(annotations: Annotations, keys: Sequence[str], scored: shapely.Geometry) -> dict[str, shapely.Geometry]:
+def _areas(shapes: np.ndarray, keys: Sequence[str], scored: shapely.Geometry) -> dict[str, shapely.Geometry]:
     """Where shapes of two classes overlap, the smaller one counts: necrosis is drawn inside the tumour."""
-    shapes, key_of = np.array([shape.geometry for shape in annotations.shapes], object), np.array(keys, str)
+    key_of = np.array(keys, str)
     own, rank = shapes.copy(), np.argsort(np.argsort(shapely.area(shapes), kind="stable"))
     larger, smaller = shapely.STRtree(shapes).query(shapes, "intersects")
     cuts = (rank[smaller] < rank[larger]) & (key_of[smaller] != key_of[larger])

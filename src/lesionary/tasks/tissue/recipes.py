@@ -35,7 +35,7 @@ class TileSetting:
 
     classes: ClassTarget
     unit: Literal["µm", "px"]
-    side: float | None  # Of the tiles, if the table or the study's first method has settled it.
+    side: float | None  # Of the table's pictures; once `first_scale` has been asked, of every method's tiles.
     has_slides: bool
 
 
@@ -46,12 +46,19 @@ class TissueRecipe(Recipe):
     mpp: float | None = Field(None, ge=0.05, le=64)
     input_px: int | None = Field(None, ge=32, le=2048)
 
-    def scale(self, images: TileSetting) -> TileScale:
+    def first_scale(self, images: TileSetting) -> TileScale:
+        """The study's first method settles the side of a tile for all."""
         if self.mpp and images.unit == "px":
             raise LesionaryError("The setting 'mpp' needs images with a scale. Fill the column 'mpp'.")
         side = images.side or self.usual_side
         input_px = self.input_px or self._usual_input_px(side)
         return TileScale(unit=images.unit, side=self.mpp * input_px if self.mpp else side, input_px=input_px)
+
+    def scale(self, images: TileSetting) -> TileScale:
+        assert images.side is not None
+        at_own_mpp = min(max(round(images.side / self.mpp), 32), 2048) if self.mpp else None
+        input_px = self.input_px or at_own_mpp or self._usual_input_px(images.side)
+        return TileScale(unit=images.unit, side=images.side, input_px=input_px)
 
     def _usual_input_px(self, side: float) -> int:
         return 96 if side <= 100 else 128

@@ -10,7 +10,7 @@ from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.slide_survey import SlideReading
 from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, map_tiles
 from lesionary.engine.workspace import Workspace
-from lesionary.errors import CaseError, counted
+from lesionary.errors import CaseError, LesionaryError, counted
 from lesionary.features.tiles import TileScale
 from lesionary.store.cache import Cache
 from lesionary.targets.classes import ClassTarget, ClassTruth
@@ -21,6 +21,7 @@ from lesionary.tasks.variables import Variables
 
 _TILES_A_STUDY = 8000  # As many as a CPU can learn from in minutes.
 _FEWEST_TILES_AN_IMAGE = 16
+_MOST_PIXELS = 800_000_000  # Every worker holds them all.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +46,13 @@ def tile_study(
     workspace: Workspace,
 ) -> TileStudy:
     """Images that give no tile are left out as failed."""
-    most = max(_TILES_A_STUDY // len(cohort.cases), _FEWEST_TILES_AN_IMAGE)
+    single_count = sum(is_one_tile(readings[case.row], scale) for case in cohort.cases)
+    if single_count > (most_singles := _MOST_PIXELS // scale.input_px**2):
+        raise LesionaryError(
+            f"The table has {single_count:,} tiles, and at {scale.input_px} pixels the limit is {most_singles:,}. "
+            "Take a sample of each patient's: more patients help far more than more tiles."
+        )
+    most = max(_TILES_A_STUDY // max(len(cohort.cases) - single_count, 1), _FEWEST_TILES_AN_IMAGE)
     cut = {
         case.row: labelled_tiles(
             readings[case.row], marks.of_row[case.row], marks.classes, scale, most, workspace.cache

@@ -7,12 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from lesionary.cohort.cases import Cohort
+from lesionary.cohort.cases import Cohort, Reason
+from lesionary.cohort.consistency import counted_notes
 from lesionary.cohort.folds import patients_per_stratum
 from lesionary.cohort.slide_survey import SlideReading
 from lesionary.engine.method import Predictor
 from lesionary.engine.workspace import Workspace
-from lesionary.errors import LesionaryError, Problem, counted, listed
+from lesionary.errors import LesionaryError, Problem, listed
 from lesionary.features.base import Featuriser
 from lesionary.features.tiles import TileFeaturiser, TileScale
 from lesionary.inference.quantising import quantised
@@ -30,6 +31,7 @@ from lesionary.tasks.seen import leave_out_seen
 from lesionary.tasks.slides import read_slides
 from lesionary.tasks.study import Study
 from lesionary.tasks.task import Demo, Prediction, Task
+from lesionary.tasks.tissue.cutting import is_one_tile
 from lesionary.tasks.tissue.findings import TissueFindings
 from lesionary.tasks.tissue.marks import read_marks
 from lesionary.tasks.tissue.measuring import measure_study
@@ -41,6 +43,7 @@ from lesionary.tasks.variables import Variables, read_subgroups
 
 _LARGEST_TILE = {"µm": 300, "px": 600}  # A larger labelled picture is cut into tiles.
 _CALIBRATION_TILES = 128
+_MOST_UPSAMPLING = 8
 
 
 class Tissue(Task):
@@ -64,19 +67,21 @@ class Tissue(Task):
         images = _tile_setting([readings[case.row] for case in cohort.cases], marks.classes)
         first = recipes[asked[0]]
         assert isinstance(first, TissueRecipe)
-        scale = first.scale(images)
+        scale = first.first_scale(images)
         setting = Setting(replace(images, side=scale.side), (), request.seed, workspace)
         methods = {name: recipe.method(name, setting) for name, recipe in recipes.items()}
+        readings = _note_resampling(cohort, readings, scale)
         study = tile_study(cohort, readings, marks, variables, scale, workspace)
-        _note_resampling(cohort, study.readings, scale)
         _check_classes(study)
-        if request.command == "train" and request.validate and len(set(study.patients)) == 1:
+        if request.validate and len(set(study.patients)) == 1:
+            if request.command == "compare":
+                raise LesionaryError("Comparing methods needs annotated slides of two patients or more.")
             cohort.notes.append("With one patient, nothing can be validated. Annotate slides of others to find out.")
             request = replace(request, validate=False, options={**options, "learning_curve": False})
         protocol = protocol_or_stop(
             request, cohort, study.truth.labels, marks.classes, is_cheap=False, rows=study.rows, is_lenient=True
         )
-        return Plan(request, study, protocol, methods, asked, kept_baselines=[BASELINE])
+        return Plan(request, study, protocol, methods, asked, kept_baselines=[BASELINE], is_lenient=True)
 
     def plan_evaluation(
         self, model: TissueModel, cohort: Cohort, options: ScoringOptions, workspace: Workspace
@@ -88,19 +93,25 @@ class Tissue(Task):
         label_map = options.get("label_map", {})
         marks = read_marks(cohort, readings, classes=model.classes, label_map=label_map, has_rest=model.has_rest)
         cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
-        study = tile_study(cohort, readings, marks, variables, model.scale, workspace)
-        _note_resampling(cohort, study.readings, model.scale)
-        return study
+        readings = _note_resampling(cohort, readings, model.scale)
+        return tile_study(cohort, readings, marks, variables, model.scale, workspace)
 
     def plan_prediction(
         self, model: TissueModel, cohort: Cohort, options: PredictionOptions, workspace: Workspace
     ) -> Prediction:
         if (precision := options.get("precision", "auto")) not in ("auto", "float"):
             raise LesionaryError(f"--precision must be auto or float, not '{precision}'.")
+        for case in cohort.cases:
+            case.cells.pop("annotations", None)  # They are not used, so a fault in them must not fail the slide.
         readings = read_slides(cohort, workspace, has_scale=model.mpp is not None, is_for_prediction=True)
+        readings = _note_resampling(cohort, readings, model.scale)
         cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
         in_order = [readings[case.row] for case in cohort.cases]
-        _note_resampling(cohort, in_order, model.scale)
+        if model.featuriser.stain_reference and any(is_one_tile(one, model.scale) for one in in_order):
+            cohort.notes.append(
+                "This model normalises the colours of a patient's tiles together. Give each patient's 'patient_id' "
+                "and a typical sample of tiles; a tile on its own is predicted badly."
+            )
         prediction = TissuePrediction(
             model,
             self.describe(model),
@@ -176,8 +187,20 @@ def _check_classes(study: TileStudy) -> None:
             cohort.notes.append(f"Only one patient has '{name}', so the model that is tested on it has never seen it.")
 
 
-def _note_resampling(cohort: Cohort, readings: Sequence[SlideReading], scale: TileScale) -> None:
-    if coarse := sum(scale.downsample(one.mpp) < 1 / 1.05 for one in readings):
-        cohort.notes.append(f"{counted(coarse, 'image')} had coarser pixels than tiles of {scale}, and were upsampled.")
-    if small := sum(one.is_plain and min(one.size_px) < 0.9 * scale.side_px(one.mpp) for one in readings):
-        cohort.notes.append(f"{counted(small, 'picture')} did not fill a tile of {scale}, and were mirrored outward.")
+def _note_resampling(cohort: Cohort, readings: Mapping[int, SlideReading], scale: TileScale) -> dict[int, SlideReading]:
+    """Return the readings with their notes. Images that are far too coarse fail."""
+    noted, failed, notes = {}, [], []
+    for case in cohort.cases:
+        reading = readings[case.row]
+        enlarged, own = 1 / scale.downsample(reading.mpp), []
+        if enlarged > _MOST_UPSAMPLING:
+            failed.append((case, f"its pixels are {enlarged:.0f} times too coarse for tiles of {scale}. Check 'mpp'."))
+        elif enlarged > 1.05:
+            own.append(f"It was upsampled for tiles of {scale}.")
+        if reading.is_plain and min(reading.size_px) < 0.9 * scale.side_px(reading.mpp):
+            own.append(f"It does not fill a tile of {scale}, and was mirrored outward.")
+        noted[case.row] = replace(reading, notes=(*reading.notes, *own))
+        notes += own
+    cohort.leave_out(failed, Reason.FAILED)
+    cohort.notes += counted_notes(notes)
+    return noted

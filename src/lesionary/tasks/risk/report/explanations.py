@@ -160,10 +160,10 @@ def _umap_blocks(findings: RiskFindings, workspace: Workspace) -> list[Block]:
     )
     key = digest_of("umap", array_digest(matrix), findings.seed)
     points = workspace.cache.remember(key, _Layout, lambda: _umap(matrix, findings.seed)).points
-    what = "tiles" if findings.study.image_kind == "slides" else "maps"
-    return [
-        Figures([_density_figure(points, findings.truth.events[patients], what), _patient_figure(points, patients)])
-    ]
+    events = findings.truth.events[patients]
+    if findings.study.image_kind == "score maps":
+        return [Figures([_density_figure(points, events, "maps")])]
+    return [Figures([_density_figure(points, events, "tiles"), _patient_figure(points, patients)])]
 
 
 def _density_figure(points: np.ndarray, events: np.ndarray, what: str) -> Figure:

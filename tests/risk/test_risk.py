@@ -1,11 +1,13 @@
 """The task from end to end."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import tifffile
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
@@ -13,16 +15,23 @@ from typer.testing import CliRunner
 import lesionary
 from lesionary.annotations.qupath import Drawn, to_geojson
 from lesionary.cli.commands import app
+from lesionary.cohort.reading import read_cohort
 from lesionary.engine.workspace import open_workspace
 from lesionary.errors import LesionaryError
+from lesionary.features.tile_bags import SlideTiles
 from lesionary.learners.base import FitContext
 from lesionary.learners.examples import Examples
 from lesionary.learners.three_stage.learner import ThreeStage
 from lesionary.phantoms import outcomes
 from lesionary.phantoms.slides import write_slide
+from lesionary.targets.outcome import OutcomeTruth, RiskAnswers
 from lesionary.tasks.register import task_named
 from lesionary.tasks.request import Request
+from lesionary.tasks.risk.associations import Group
 from lesionary.tasks.risk.report import explanations
+from lesionary.tasks.slide_bags import SlideSettings, bag_slides
+from lesionary.tasks.slide_outlines import names_tumour
+from lesionary.tasks.slides import read_slides
 
 QUICK = {"workers": 1, "quiet": True}
 ONE_MODEL = {"classifier": "logistic", "t_cut": 1.2, "group": "both"}
@@ -110,6 +119,19 @@ def test_evaluate_leaves_out_training_patients_and_shows_the_usual_tests(map_run
     assert "cannot be judged" in spared.verdict and "not reached" in page(spared)
     with pytest.raises(LesionaryError, match="times are in days"):
         lesionary.evaluate(map_table, model=map_run.model_path, out=tmp_path / "c", time_unit="days", **QUICK)
+
+
+def test_v6_evaluate_keeps_the_training_tables_coding(clinical, tmp_path):
+    flipped = clinical.assign(event=1 - clinical["event"])
+    run = train(flipped.head(50), tmp_path / "a", covariates=["level"], event_values=["0"], validate=False)
+    external = lesionary.evaluate(flipped.tail(30), model=run.model_path, out=tmp_path / "b", **QUICK)
+    assert external.predictions["event"].tolist() == clinical["event"].tail(30).tolist()
+
+
+def test_v7_an_unbounded_ratio_is_the_most_extreme_result_of_a_permutation():
+    group = Group("", np.arange(6), OutcomeTruth(np.arange(6.0), np.ones(6, bool)), [])
+    risks = np.arange(6.0)
+    assert [group.z_scores(RiskAnswers(sign * risks, risks > 2, risks))[1] for sign in (-1, 1)] == [np.inf, -np.inf]
 
 
 def test_v8_a_map_scores_the_same_alone_as_in_a_batch(map_run, map_table, tmp_path):
@@ -265,17 +287,42 @@ def test_auto_finds_the_planted_tiles_and_maps_no_outcome_into_the_umap(slide_ta
     )
     np.testing.assert_array_equal(*mapped)
 
-    outline = to_geojson(
-        [Drawn(shapely.box(96, 96, 288, 192), "Tumor", {}), Drawn(shapely.box(96, 200, 500, 400), "Fat", {})]
+
+def test_outlines_count_only_if_every_training_slide_has_one(slide_table, tmp_path):
+    drawn = [Drawn(shapely.box(96, 96, 288, 192), "Tumor", {}), Drawn(shapely.box(96, 200, 500, 400), "NonTumor", {})]
+    (path := tmp_path / "outline.geojson").write_text(to_geojson(drawn))
+    table, settings = slide_table[0].iloc[6:15].drop(columns="split"), {"encoder": "none"}
+    some = plan(table.assign(annotations=np.where(table["event"], str(path), "")), settings=settings)
+    assert not some.featurisers[0].uses_outlines
+    assert "The annotations in row 2, 3, 4 were not used" in " ".join(some.study.cohort.notes)
+
+    run = train(table.assign(annotations=str(path)), tmp_path / "a", settings, validate=False)
+    new = lesionary.predict(
+        table.head(2).assign(annotations=[str(path), ""]), model=run.model_path, out=tmp_path / "b", **QUICK
     )
-    (tmp_path / "outline.geojson").write_text(outline)
-    new = table.head(1).assign(annotations=str(tmp_path / "outline.geojson"))
-    predicted = lesionary.predict(new, model=run.model_path, out=tmp_path / "c", **QUICK)
-    assert pd.read_parquet(predicted.folder / "tiles/p00.parquet")[["x", "y"]].to_numpy().tolist() == [
-        [96, 96],
-        [192, 96],
-    ]
-    assert "learnt from whole slides" in page(predicted)
+    outlined, whole = (pd.read_parquet(new.folder / f"tiles/{name}.parquet") for name in ("p06", "p07"))
+    assert (outlined[["x", "y"]].to_numpy().tolist(), len(whole)) == ([[96, 96], [192, 96]], 20)
+    assert "learnt from outlines, and row 3 has none" in page(new)
+
+
+def test_only_the_tumours_own_names_count_as_tumour():
+    assert all(map(names_tumour, ["Tumor", "invasive_tumour", "Adenocarcinoma", "TumorCore", "cancer 2"]))
+    others = ["non_tumor", "NonTumor", "nontumor", "noncancerous", "tumor-free", "peritumoral stroma", "Tumor stroma"]
+    assert not any(map(names_tumour, others))
+
+
+def test_s3_corrupt_tiles_are_left_out_and_named(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "torn.tiff"
+    write_slide(path, outcomes.draw_slide(np.ones((14, 14), int), rng), outcomes.MPP)
+    with tifffile.TiffFile(path) as tiff:
+        start, length = tiff.pages[0].dataoffsets[0], tiff.pages[0].databytecounts[0]
+    content = path.read_bytes()
+    path.write_bytes(content[:start] + bytes(length) + content[start + length :])
+    cohort = read_cohort(pd.DataFrame({"image": [str(path)]}), needs_patients=False)
+    with open_workspace(**QUICK) as workspace:
+        tiles = SlideTiles(tile=SlideSettings(encoder="none").tile_featuriser(0.5, workspace), most_tiles=1000)
+        bag_slides(tiles, cohort, read_slides(cohort, workspace), workspace)
+    assert re.match(r"Row 2: left out \d corrupt tiles, at .*\(96, 96\).*\(192, 192\)\.$", cohort.notes[-1])
 
 
 def test_flipping_a_test_patients_outcome_leaves_that_patients_risk_unchanged(
@@ -295,6 +342,7 @@ def test_flipping_a_test_patients_outcome_leaves_that_patients_risk_unchanged(
 
     assert run.metrics["three-stage"]["c_index"].value > 0.75
     assert "trained on these patients too: p00, p01." in page(run) and "Confidence sweep" in page(run)
+    assert "We fixed the cut (1.2), the classifier (logistic), the features (both)" in page(run)
     without_stroma = pd.read_parquet(run.folder / "tiles/p23.parquet")
     assert without_stroma["p_stroma"].isna().all() and without_stroma["p_tumor"].dtype == np.float32
     new = lesionary.predict(table.tail(1), model=run.model_path, out=tmp_path / "c", cache=tmp_path / "empty", **QUICK)

@@ -104,7 +104,14 @@ def test_pooling_shows_a_minority_of_tiles_whatever_all_tiles_share():
     embeddings[[3, 7], 1] = 6
     cells = np.argwhere(np.ones((4, 6)))
     bag = TileBag(
-        cells=cells, spacing=2, side_px=10, embeddings=embeddings, names=(), compartments=np.zeros(24), tissue_tiles=24
+        cells=cells,
+        spacing=2,
+        side_px=10,
+        embeddings=embeddings,
+        names=(),
+        compartments=np.zeros(24),
+        tissue_tiles=24,
+        damaged_px=np.empty(0),
     )
     assert pooled(bag).values.tolist() == [0, 0.5, 0, 5.5, 0, -0.5]
     assert pooled(bag.model_copy(update={"embeddings": embeddings + 3})).values[2:].tolist() == [0, 5.5, 0, -0.5]

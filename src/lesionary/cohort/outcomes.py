@@ -62,9 +62,10 @@ def _events(cohort: Cohort, event_values: Sequence[str]) -> dict[str, bool]:
     elif declared and not declared & counts.keys():
         message = f"--event-value {listed(event_values)} matches nothing in '{column}': it holds {shown(set(counts))}."
         cohort.problems.append(Problem(message))
-    elif declared:
+    else:
+        declared = declared or {"1"}
         cohort.notes.append(
             f"In '{column}', {shown(declared & counts.keys())} counted as the event and "
             f"{shown(counts.keys() - declared)} as censored."
         )
-    return {patient: label_key(text) in (declared or {"1"}) for patient, text in texts.items()}
+    return {patient: label_key(text) in declared for patient, text in texts.items()}

@@ -54,6 +54,7 @@ class TileBag(Record):
     names: tuple[str, ...]  # Of the features, if they are hand-made.
     compartments: Array  # Of each tile, as an index.
     tissue_tiles: int  # On the lattice, counting those of no compartment.
+    damaged_px: Array  # (tile, xy): the corners of corrupt tiles, which are left out.
     pixels: Array | None = None
 
     @property
@@ -90,6 +91,7 @@ class SlideTiles(Featuriser):
     version: Literal[1] = 1
     tile: Annotated[TileEmbedding | ColourTexture, Field(discriminator="kind")]
     most_tiles: int = Field(ge=1, le=100_000)
+    uses_outlines: bool = False  # Whether tiles come from inside a slide's annotations.
     # With compartments, only the tiles that this tissue model gives to one of them with that confidence.
     compartments: tuple[str, ...] = ()
     tissue_model_key: str | None = None

@@ -1,11 +1,9 @@
 """Cuts and embeds an even sample of each slide's tiles, for any task that gives a whole slide one answer."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -13,20 +11,23 @@ from pydantic import Field
 from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.slide_survey import SlideReading
 from lesionary.engine.encoder import prepare_encoder
-from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, MappedTiles, Tiles, map_here
+from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, MappedTiles, TileFunction, Tiles, map_here
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import CaseError, counted, listed
 from lesionary.executor import WORKER_DIED
 from lesionary.features.tile_bags import SlideTiles, TileBag, TileEmbedding, lattice_lines
-from lesionary.features.tiles import ColourTexture, TileFeaturiser, TileScale
+from lesionary.features.tile_texture import COLOUR_TEXTURE_NAMES
+from lesionary.features.tiles import ColourTexture, TileFeaturiser, TilePixels, TileScale
 from lesionary.inference.onnx_network import shared_network
 from lesionary.progress import duration
-from lesionary.sampling.stains import TYPICAL_STAIN_LAB, lab_statistics, lab_sums, reinhard_normalised
+from lesionary.sampling.stains import TYPICAL_STAIN_LAB, lab_statistics
 from lesionary.store.cache import Cache
 from lesionary.tasks.recipe import Recipe
+from lesionary.tasks.slide_outlines import outline_notes, outline_of
+from lesionary.tasks.tissue.measuring import LabSums, Measuring
 
 # Gives each of a slide's tiles, by its (tile, xy) corner at full resolution, a compartment of the featuriser's or -1.
-TileSorter = Callable[[SlideReading, np.ndarray, SlideTiles, Cache], np.ndarray]
+TileSorter = Callable[[SlideReading, np.ndarray, SlideTiles, Cache], MappedTiles]
 
 _FINEST_MPP = 0.5
 _SNAP = 0.015  # A scale this close to one that the file stores is read without resampling.
@@ -34,7 +35,6 @@ _HAND_MADE_PX = 96
 _LEAST_TISSUE_SHARE, _LEAST_SORTED_TISSUE_SHARE, _LEAST_OUTLINED_SHARE = 0.75, 0.25, 0.5
 _TILES_FOR_COLOURS = 200
 _SECONDS_PER_MEGAPIXEL = 0.4
-_TUMOUR = re.compile(r"(?!.*\b(non|no|not)\b).*(tumou?r|cancer|carcinom)", re.IGNORECASE)
 
 
 class SlideSettings(Recipe):
@@ -75,7 +75,7 @@ def tiles_sentence(tiles: SlideTiles) -> str:
     tile = tiles.tile
     by = f"the frozen network {tile.encoder}" if isinstance(tile, TileEmbedding) else "colour and texture features"
     return (
-        f"From each slide's tissue, or its tumour outline if it had one, up to about {tiles.most_tiles:,} evenly "
+        f"From each slide's {'outlined ' * tiles.uses_outlines}tissue, up to about {tiles.most_tiles:,} evenly "
         f"spaced tiles of {tile.scale}, were taken"
         + ", normalised in colour by Reinhard's method" * bool(tile.stain_reference)
         + f" and described by {by}."
@@ -95,7 +95,7 @@ def bag_slides(
     seconds = count * tiles.tile.scale.input_px**2 / 1e6 * _SECONDS_PER_MEGAPIXEL * (2 if sorter else 1)
     if (seconds := seconds / workspace.executor.workers) > 30:
         workspace.progress.say(f"Embedding {counted(len(slides), 'slide')}: about {duration(seconds)}, less if cached.")
-    failures: list[str | None] = workspace.executor.map(
+    outcomes: list[np.ndarray | str] = workspace.executor.map(
         partial(_store_bag, tiles, sorter, workspace.cache),
         slides,
         label="Embedding tiles",
@@ -104,90 +104,97 @@ def bag_slides(
     coarse = [case.row for case in cohort.cases if tiles.tile.scale.downsample(readings[case.row].mpp) < 0.7]
     text = f"The slides in row {listed(coarse)} are coarser than the model's tiles, and were enlarged."
     cohort.notes += [text] * bool(coarse and not sorter)
-    cohort.leave_out([(case, why) for case, why in zip(cohort.cases, failures, strict=True) if why], Reason.FAILED)
+    cohort.notes += outline_notes(cohort, readings, uses_outlines=tiles.uses_outlines)
+    pairs = list(zip(cohort.cases, outcomes, strict=True))
+    cohort.notes += [
+        f"Row {case.row}: left out {counted(len(damaged), 'corrupt tile')}, "
+        f"at (x, y) {listed(map(tuple, damaged.tolist()), 10)}."
+        for case, damaged in pairs
+        if not isinstance(damaged, str) and len(damaged)
+    ]
+    cohort.leave_out([(case, why) for case, why in pairs if isinstance(why, str)], Reason.FAILED)
 
 
-class _AsRead:
-    key = "pixels"
-
-    def __call__(self, rgb: np.ndarray, cache: Cache) -> np.ndarray:
-        return rgb
-
-
-def read_tiles(reading: SlideReading, scale: TileScale, corners_px: np.ndarray, cache: Cache) -> MappedTiles:
-    """The pixels of tiles, given their (tile, xy) corners at full resolution."""
+def _mapped(
+    reading: SlideReading, scale: TileScale, corners_px: np.ndarray, function: TileFunction, cache: Cache
+) -> MappedTiles:
     downsample = scale.downsample(reading.mpp)
     stored = 2.0 ** round(math.log2(downsample))
     downsample = stored if abs(downsample / stored - 1) < _SNAP else downsample
     corners = np.round(corners_px / downsample).astype(int)
-    return map_here(Tiles(reading, downsample, (scale.input_px,) * 2, corners), _AsRead(), cache)
+    return map_here(Tiles(reading, downsample, (scale.input_px,) * 2, corners), function, cache)
 
 
-def normalised(read: MappedTiles, featuriser: TileFeaturiser, chosen: Any = slice(None)) -> np.ndarray:
-    """The `chosen` tiles, brought to the featuriser's stain if it has one by the colours of all that were read."""
-    if featuriser.stain_reference is None:
-        return read.values[chosen]
-    sample = np.flatnonzero(read.damaged_shares == 0)[:: 1 + len(read.values) // _TILES_FOR_COLOURS]
-    own = lab_statistics(lab_sums(read.values[sample]))
-    return reinhard_normalised(read.values[chosen], own, np.array(featuriser.stain_reference))
+def measure_tiles(
+    reading: SlideReading,
+    featuriser: TileFeaturiser,
+    corners_px: np.ndarray,
+    cache: Cache,
+    *,
+    among_px: np.ndarray | None = None,
+    then: TileFunction | None = None,
+) -> MappedTiles:
+    """Block by block, from (tile, xy) corners at full resolution. The stain is measured on the tiles `among_px`."""
+    colours, among_px = None, corners_px if among_px is None else among_px
+    if featuriser.stain_reference:
+        sums = _mapped(
+            reading, featuriser.scale, among_px[:: 1 + len(among_px) // _TILES_FOR_COLOURS], LabSums(), cache
+        )
+        colours = tuple(lab_statistics(sums.values[sums.damaged_shares == 0]).tolist())
+    return _mapped(reading, featuriser.scale, corners_px, Measuring(featuriser, colours, then), cache)
 
 
-def _store_bag(tiles: SlideTiles, sorter: TileSorter | None, cache: Cache, reading: SlideReading) -> str | None:
+def _store_bag(tiles: SlideTiles, sorter: TileSorter | None, cache: Cache, reading: SlideReading) -> np.ndarray | str:
+    """Returns the corners of the corrupt tiles, or why there is no bag."""
     try:
-        cache.remember(tiles.bag_key(reading), TileBag, lambda: _bag(tiles, sorter, cache, reading))
+        return cache.remember(tiles.bag_key(reading), TileBag, lambda: _bag(tiles, sorter, cache, reading)).damaged_px
     except CaseError as error:
         return str(error)
-    return None
 
 
 def _bag(tiles: SlideTiles, sorter: TileSorter | None, cache: Cache, reading: SlideReading) -> TileBag:
-    scale = tiles.tile.scale
-    side_px = scale.side_px(reading.mpp)
-    cells, spacing = _lattice(_eligible(reading, side_px, bool(tiles.compartments), cache), tiles.most_tiles)
+    tile, side_px = tiles.tile, tiles.tile.scale.side_px(reading.mpp)
+    cells, spacing = _lattice(_eligible(reading, side_px, tiles, cache), tiles.most_tiles)
     corners_px = lattice_lines(cells[:, ::-1], spacing) * side_px
-    read = read_tiles(reading, scale, corners_px, cache)
-    is_sound = read.damaged_shares == 0
-    if read.damaged_shares.mean() > MOST_UNREADABLE_SHARE or not is_sound.any():
-        raise CaseError(f"{read.damaged_shares.mean():.0%} of its tissue is unreadable. Copy or export the file again.")
-    compartments = np.zeros(len(cells), int)
-    if tiles.compartments:
-        assert sorter is not None
-        compartments = sorter(reading, corners_px, tiles, cache)
-    kept = is_sound & (compartments >= 0)
-    # An empty bag still has the width of a tile's features.
-    rgb = normalised(read, tiles.tile, np.flatnonzero(kept) if kept.any() else [0])
-    features = tiles.tile.measure(rgb, cache)
+    first = sorter(reading, corners_px, tiles, cache) if sorter else measure_tiles(reading, tile, corners_px, cache)
+    is_sound = first.damaged_shares == 0
+    if (unreadable := first.damaged_shares.mean()) > MOST_UNREADABLE_SHARE or not is_sound.any():
+        raise CaseError(f"{unreadable:.0%} of its tissue is unreadable. Copy or export the file again.")
+    compartments = first.values if sorter else np.zeros(len(cells), int)
+    kept = np.flatnonzero(is_sound & (compartments >= 0))
+
+    def of_kept(featuriser: TileFeaturiser) -> np.ndarray:
+        chosen = corners_px[kept if kept.size else [0]]  # An empty bag still has the shape of a tile's values.
+        return measure_tiles(reading, featuriser, chosen, cache, among_px=corners_px).values[: len(kept)]
+
     return TileBag(
         cells=cells[kept].astype(np.int32),
         spacing=spacing,
         side_px=side_px,
-        embeddings=features.values[: kept.sum()].astype(np.float16),
-        names=features.names,
+        embeddings=(of_kept(tile) if sorter else first.values[kept]).astype(np.float16),
+        names=COLOUR_TEXTURE_NAMES if isinstance(tile, ColourTexture) else (),
         compartments=compartments[kept].astype(np.int8),
         tissue_tiles=is_sound.sum(),
-        pixels=rgb[: kept.sum()] if tiles.keeps_pixels else None,
+        damaged_px=corners_px[~is_sound].round().astype(int),
+        pixels=of_kept(TilePixels(scale=tile.scale, stain_reference=tile.stain_reference))
+        if tiles.keeps_pixels
+        else None,
     )
 
 
-def _eligible(reading: SlideReading, side_px: float, is_sorted: bool, cache: Cache) -> np.ndarray:
-    """Which tiles of the full (row, column) grid hold enough tissue, inside the outline if there is one."""
+def _eligible(reading: SlideReading, side_px: float, tiles: SlideTiles, cache: Cache) -> np.ndarray:
+    """Which tiles of the full (row, column) grid hold enough tissue, inside the outline if that counts."""
     shares = reading.tissue(cache).shares(side_px)
     # Unless a tissue model sorts them, tiles with much glass would be the extremes of every feature.
-    is_eligible = shares >= (_LEAST_SORTED_TISSUE_SHARE if is_sorted else _LEAST_TISSUE_SHARE)
+    is_eligible = shares >= (_LEAST_SORTED_TISSUE_SHARE if tiles.compartments else _LEAST_TISSUE_SHARE)
     if not is_eligible.any():
         raise CaseError("it has less tissue than one tile. Check the column 'mpp'.")
-    if (annotations := reading.annotations()) is not None:
-        import shapely
-
+    if tiles.uses_outlines and (outline := outline_of(reading)):
         from lesionary.annotations.grids import cover_shares
 
-        area = annotations.scored_area(reading.size_px)
-        tumour = [shape for shape in annotations.shapes if _TUMOUR.match(shape.name or "")]
-        if shapes := tumour or annotations.shapes:
-            area = shapely.intersection(area, shapely.union_all([shape.geometry for shape in shapes]))
-        is_eligible &= cover_shares(area, side_px, shares.shape) >= _LEAST_OUTLINED_SHARE
+        is_eligible &= cover_shares(outline[1], side_px, shares.shape) >= _LEAST_OUTLINED_SHARE
         if not is_eligible.any():
-            raise CaseError("its annotations enclose no tile of tissue. Outline the tumour, or leave the cell blank.")
+            raise CaseError("its annotations enclose no tile of tissue. Outline the tumour.")
     return is_eligible
 
 

@@ -53,7 +53,7 @@ def check_categories(model: Model, cohort: Cohort, covariates: Mapping[str, Vari
         shown = listed(map(repr, sorted(set(unknown.values()))))
         found = f"'{name}' has {shown}, but the model knows {listed(map(repr, known))}"
         if not variable.value_of_row:
-            cohort.notes.append(f"'{name}' is blank in every row, so its training median stood in.")
+            cohort.notes.append(f"'{name}' is blank in every row, and was treated as blanks were in training.")
         elif len(unknown) == len(variable.value_of_row):
             cohort.problems.append(Problem(f"{found}. Use its spellings, or leave the cells blank."))
         elif unknown:

@@ -60,13 +60,14 @@ class Group:
         return answers.risks[self.rows] / (answers.risks.std() or 1)
 
     def z_scores(self, answers: RiskAnswers) -> list[float]:
-        """Of each of `TESTS`; above 0 if higher risks go with earlier events."""
+        """Of each of `TESTS`; above 0 if higher risks go with earlier events, and infinite for an unbounded ratio."""
         score = self.score(answers)
         fits = [
             self.cox([score])[0],
             *[self.cox([score, *(term.columns for term in self.terms)])[0]] * bool(self.terms),
         ]
-        walds = [fit.coefficients[0] / fit.errors[0] if np.isfinite(fit.errors[0]) else np.nan for fit in fits]
+        ratios = [(fit.coefficients[0], fit.errors[0]) for fit in fits]
+        walds = [np.copysign(np.inf, ratio) if np.isinf(error) else ratio / error for ratio, error in ratios]
         return [log_rank(self.truth.times, self.truth.events, answers.is_high[self.rows]), *walds, np.nan][:3]
 
 

@@ -10,7 +10,9 @@ from pydantic import Field
 from lesionary.cohort.labels import label_key
 from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.model import Seen, read_description
+from lesionary.engine.tiling import MappedTiles
 from lesionary.errors import LesionaryError, listed
+from lesionary.features.base import Features
 from lesionary.features.tile_bags import SlideTiles
 from lesionary.features.tiles import TileFeaturiser, TileScale
 from lesionary.learners.examples import Inputs
@@ -19,7 +21,7 @@ from lesionary.learners.tile_network import TileScorer
 from lesionary.store.cache import Cache
 from lesionary.store.records import Record
 from lesionary.tasks.register import open_model
-from lesionary.tasks.slide_bags import normalised, read_tiles
+from lesionary.tasks.slide_bags import measure_tiles
 
 
 class TissueSorter(Record):
@@ -44,13 +46,17 @@ class TissueSorter(Record):
     def scale(self) -> TileScale:
         return self.featuriser.scale
 
-    def sort(self, reading: SlideReading, corners_px: np.ndarray, tiles: SlideTiles, cache: Cache) -> np.ndarray:
-        rgb = normalised(read_tiles(reading, self.scale, corners_px, cache), self.featuriser)
-        features = {self.featuriser.key: self.featuriser.measure(rgb, cache)}
-        probabilities = self.scorer.score(Inputs(len(rgb), features, {}))
+    def __call__(self, values: np.ndarray, cache: Cache) -> np.ndarray:
+        """From what `featuriser` gives to the probabilities of the classes."""
+        return self.scorer.score(Inputs(len(values), {self.featuriser.key: Features(values=values)}, {}))
+
+    def sort(self, reading: SlideReading, corners_px: np.ndarray, tiles: SlideTiles, cache: Cache) -> MappedTiles:
+        mapped = measure_tiles(reading, self.featuriser, corners_px, cache, then=self)
+        probabilities = mapped.values
         compartment_of = [tiles.compartments.index(name) if name in tiles.compartments else -1 for name in self.classes]
         likeliest = np.array(compartment_of)[probabilities.argmax(axis=1)]
-        return np.where(probabilities.max(axis=1) >= tiles.confidence, likeliest, -1)
+        is_sure = probabilities.max(axis=1) >= tiles.confidence
+        return MappedTiles(values=np.where(is_sure, likeliest, -1), damaged_shares=mapped.damaged_shares)
 
 
 def open_tissue_model(folder: Path, asked: Sequence[str], cache: Cache) -> tuple[TissueSorter, tuple[str, ...], Seen]:

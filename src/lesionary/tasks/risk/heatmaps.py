@@ -9,6 +9,7 @@ import pandas as pd
 from lesionary.cohort.cases import Case
 from lesionary.cohort.slide_reading import SlideReading
 from lesionary.features.tile_bags import SlideTiles, TileBag
+from lesionary.features.tiles import TilePixels
 from lesionary.learners.base import Scorer
 from lesionary.learners.cox import CoxScorer
 from lesionary.learners.examples import Inputs
@@ -22,7 +23,7 @@ from lesionary.store.files import safe_file_name
 from lesionary.store.run_folder import RunFolder
 from lesionary.tasks.risk.study import RiskStudy, cases_of_patients
 from lesionary.tasks.sections.heatmaps import bag_overlay
-from lesionary.tasks.slide_bags import read_tiles
+from lesionary.tasks.slide_bags import measure_tiles
 
 _ENDS = ("lower risk", "higher risk")
 _SLIDES_SHOWN, _TILES_SHOWN, _TILES_A_SLIDE = 5, 12, 2
@@ -124,7 +125,8 @@ def _extremes(slides: Sequence[TileRisks], sign: int, cache: Cache) -> Gallery:
     ]
     pictures = []
     for slide, tile in sorted(candidates, key=lambda one: -sign * one[0].risks[one[1]])[:_TILES_SHOWN]:
-        (rgb,) = read_tiles(slide.reading, slide.source.tile.scale, slide.bag.corners_px[[tile]], cache).values
+        as_scanned = TilePixels(scale=slide.source.tile.scale)
+        (rgb,) = measure_tiles(slide.reading, as_scanned, slide.bag.corners_px[[tile]], cache).values
         compartment = slide.source.compartments[slide.bag.compartments[tile] :][:1]
         pictures.append(Picture(to_jpeg(rgb), slide.case.case_id, [f"risk {number(slide.risks[tile])}", *compartment]))
     return Gallery(pictures)

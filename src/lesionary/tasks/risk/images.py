@@ -54,17 +54,7 @@ def read_images(
         if not is_for_prediction:
             check_copies(cohort, maps, "map")
         return maps
-    slides = read_slides(cohort, workspace, has_scale=has_scale, is_for_prediction=is_for_prediction)
-    if 0 < outlined_share([slides[case.row] for case in cohort.cases]) < 1 and not is_for_prediction:
-        cohort.notes.append(
-            "Only some slides have annotations, and all tissue of the others was used. If that follows the outcome, "
-            "scores are too high."
-        )
-    return slides
-
-
-def outlined_share(readings: Sequence[SlideReading]) -> float:
-    return sum(reading.source.annotations is not None for reading in readings) / max(len(readings), 1)
+    return read_slides(cohort, workspace, has_scale=has_scale, is_for_prediction=is_for_prediction)
 
 
 def map_compartments(cohort: Cohort, readings: Mapping[int, MapReading], asked: Sequence[str]) -> tuple[str, ...]:
@@ -113,10 +103,6 @@ def read_for_model(
     readings = read_images(cohort, kind, workspace, has_scale=has_scale, is_for_prediction=is_for_prediction)
     if featurisers and isinstance(featurisers[0], MapFeatures):
         map_compartments(cohort, readings, featurisers[0].compartments)
-    share = outlined_share([readings[case.row] for case in cohort.cases if tiles])
-    if cohort.cases and model.outlined_share in (0, 1) and share != model.outlined_share:
-        learnt = "tumour outlines" if model.outlined_share else "whole slides"
-        cohort.notes.append(f"The model learnt from {learnt}, and its validation does not cover other slides.")
     bag_all(featurisers, model.tissue, cohort, readings, workspace)
     return readings
 

@@ -23,7 +23,6 @@ class RiskModel(Model):
     time_unit: str | None
     event_values: tuple[str, ...]
     training_events: int
-    outlined_share: float = 0.0  # Of the training slides, those with annotations.
     tile_scores: TileScores | None = None  # For the heatmaps of `auto`.
     tissue: TissueSorter | None = None
 

@@ -25,6 +25,7 @@ from lesionary.tasks.risk.images import bag_all, image_kind, map_compartments, r
 from lesionary.tasks.risk.recipes import RISK_RECIPES, ImageRecipe, RiskSetting, images_alone, with_covariates
 from lesionary.tasks.risk.study import Intake, cases_of_patients
 from lesionary.tasks.slide_bags import usual_mpp
+from lesionary.tasks.slide_outlines import all_are_outlined
 
 _FEWEST_EVENTS = 3
 _MOST_PERMUTATIONS = 10_000
@@ -59,7 +60,8 @@ def plan_risk_study(request: Request, cohort: Cohort, workspace: Workspace) -> P
     _protocol(request, intake, is_cheap)
 
     mpp = usual_mpp([readings[case.row] for case in cohort.cases if kind == "slides"])
-    known = RiskSetting(kind, mpp, compartments, tissue, horizon)
+    uses_outlines = kind == "slides" and all_are_outlined(cohort, readings)
+    known = RiskSetting(kind, mpp, uses_outlines, compartments, tissue, horizon)
     methods = _methods(recipes, Setting(known, tuple(intake.variables.covariates), request.seed, workspace))
     featurisers = distinct(featuriser for method in methods.values() for featuriser in method.featurisers)
     if tissue and not any(getattr(featuriser, "compartments", ()) for featuriser in featurisers):

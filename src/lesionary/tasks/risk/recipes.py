@@ -26,7 +26,7 @@ from lesionary.tasks.slide_bags import SlideSettings, tiles_sentence
 
 _COVARIATES_TEXT = (
     "The covariates ({}) went into a ridge-penalised Cox model, with text as categories and blanks set to the "
-    "training median."
+    "training median. A measurement that was blank in three or more patients also got a column that says so."
 )
 _JOINING_TEXT = (
     "The image score was added to its log hazard ratio with a weight fitted on cross-fitted scores of the training "
@@ -41,6 +41,7 @@ class RiskSetting:
 
     kind: ImageKind | None
     mpp: float | None  # The usual one of the slides, if they have a scale.
+    uses_outlines: bool
     compartments: tuple[str, ...]
     tissue: TissueSorter | None
     horizon: float | None
@@ -96,7 +97,7 @@ class AutoRecipe(ImageRecipe):
             if self.mpp and not study.mpp:
                 raise LesionaryError("The setting 'mpp' needs slides with a scale. Fill the column 'mpp'.")
             tile = self.tile_featuriser(self.mpp or study.mpp, setting.workspace)
-            source = SlideTiles(tile=tile, most_tiles=self.most_tiles)
+            source = SlideTiles(tile=tile, most_tiles=self.most_tiles, uses_outlines=study.uses_outlines)
             lines = [tiles_sentence(source), "Each feature was pooled to its mean and its two tails over the tiles."]
         lines.append(
             f"The method '{name}' averaged the features of a patient's slides and took one Newton step of a "
@@ -148,11 +149,21 @@ class ThreeStageRecipe(ImageRecipe):
         lines += [
             _MAPS_TEXT.format(listed(study.compartments)),
             f"The method '{name}' (Klimov et al. 2021) imputed them by chained equations and filtered them by Welch's "
-            f"t-score. The C-index over {learner.inner_folds} inner folds chose the cut ({self.t_cut or 'of 5'}), the "
-            f"classifier ({self.classifier or 'of 18'}) and the features ({self.group or listed(groups)}). A "
-            "patient's risk was the highest probability among the slides, and high from 0.5.",
+            "t-score. " + self._choices(learner.inner_folds, groups),
+            "A patient's risk was the highest probability among the slides, and high from 0.5.",
         ]
         return self._method(name, lines, learner, RiskPlan(high_from=0.5, horizon=study.horizon))
+
+    def _choices(self, inner_folds: int, groups: list[str]) -> str:
+        choices = {
+            "the cut": (self.t_cut, "among 5"),
+            "the classifier": (self.classifier, "among 18"),
+            "the features": (self.group, f"among {listed(groups)}"),
+        }
+        fixed = [f"{what} ({value})" for what, (value, _) in choices.items() if value is not None]
+        chosen = [f"{what} ({among})" for what, (value, among) in choices.items() if value is None]
+        sentences = [f"The C-index over {inner_folds} inner folds chose {listed(chosen)}."] * bool(chosen)
+        return " ".join(sentences + [f"We fixed {listed(fixed)} beforehand."] * bool(fixed))
 
     def _tiles(self, setting: Setting[RiskSetting]) -> SlideTiles:
         study = setting.target
@@ -168,6 +179,7 @@ class ThreeStageRecipe(ImageRecipe):
         return SlideTiles(
             tile=self.tile_featuriser(study.mpp, setting.workspace, side=study.tissue.scale.side),
             most_tiles=self.most_tiles,
+            uses_outlines=study.uses_outlines,
             compartments=study.compartments,
             tissue_model_key=study.tissue.key,
             confidence=study.tissue.usual_confidence if self.tile_confidence is None else self.tile_confidence,

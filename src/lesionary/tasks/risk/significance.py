@@ -49,7 +49,8 @@ def significance_of(findings: RiskFindings, groups: Sequence[Group], workspace: 
         return [z for group in groups for z in group.z_scores(answers)]
 
     if not findings.is_cross_validated:
-        return Significance(np.nan, dict(zip(names, 2 * ndtr(-np.abs(z_scores(first.answers))), strict=True)), None)
+        z = np.abs(z_scores(first.answers))
+        return Significance(np.nan, dict(zip(names, np.where(np.isinf(z), np.nan, 2 * ndtr(-z)), strict=True)), None)
     # Each permutation is one repeat. The mean of several repeats varies less, and so is judged too strictly.
     observed = np.array([findings.scores[findings.focus].estimates["c_index"].value, *z_scores(first.answers)])
     permuted = [

@@ -14,13 +14,14 @@ from lesionary.learners.examples import Inputs
 from lesionary.learners.three_stage.learner import ThreeStageScorer
 from lesionary.report.blocks import Contents
 from lesionary.store.run_folder import RunFolder
+from lesionary.tables.cells import looks_numeric
 from lesionary.tables.reading import TableSource
 from lesionary.tasks.options import ScoringOptions, TableOptions
 from lesionary.tasks.plan import Plan
 from lesionary.tasks.request import Request
 from lesionary.tasks.risk.findings import RiskFindings
 from lesionary.tasks.risk.heatmaps import fit_tile_scores
-from lesionary.tasks.risk.images import measure_patients, outlined_share, read_for_model
+from lesionary.tasks.risk.images import measure_patients, read_for_model
 from lesionary.tasks.risk.model import RiskModel
 from lesionary.tasks.risk.planning import plan_risk_study
 from lesionary.tasks.risk.predicting import kept_rows_caution, model_summary, plan_risk_prediction
@@ -49,9 +50,10 @@ class Risk(Task):
         return plan_risk_study(request, cohort, workspace)
 
     def plan_evaluation(self, model: RiskModel, cohort: Cohort, options: ScoringOptions, workspace: Workspace) -> Study:
-        # 0 and 1 need no declaring, and any other coding is taken to be that of the training table.
+        # The training table's coding holds, unless it was in words and this table has 0 and 1.
         is_binary = {label_key(case.cells.get("event", "")) for case in cohort.cases} <= {"0", "1", ""}
-        event_values = options.get("event_values") or (() if is_binary else model.event_values)
+        is_recoded = is_binary and not any(map(looks_numeric, model.event_values))
+        event_values = options.get("event_values") or (() if is_recoded else model.event_values)
         intake = Intake.read(cohort, options, model.covariate_is_numeric, event_values)
         unit = options.get("time_unit") or intake.outcomes.unit or model.time_unit
         if model.horizon and model.time_unit and unit and unit.lower()[:1] != model.time_unit.lower()[:1]:
@@ -84,7 +86,6 @@ class Risk(Task):
             "time_unit": study.time_unit,
             "event_values": plan.request.options.get("event_values", ()),
             "training_events": study.truth.events[plan.final_training].sum(),
-            "outlined_share": outlined_share(study.readings) if study.image_kind == "slides" else 0,
             "tile_scores": fit_tile_scores(
                 [(predictor.scorers[0], plan.final_training)], study, inputs, workspace.cache
             )[0],

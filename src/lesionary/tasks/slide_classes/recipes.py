@@ -17,6 +17,7 @@ from lesionary.tasks.slide_bags import SlideSettings, tiles_sentence
 @dataclass(frozen=True)
 class SlideSetting(Setting[ClassTarget]):
     mpp: float | None
+    uses_outlines: bool
 
 
 class AreaRecipe(FeatureRecipe):
@@ -29,7 +30,11 @@ class AreaRecipe(FeatureRecipe):
 class PooledRecipe(FeatureRecipe, SlideSettings):
     def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
         assert isinstance(setting, SlideSetting)
-        tiles = SlideTiles(tile=self.tile_featuriser(setting.mpp, setting.workspace), most_tiles=self.most_tiles)
+        tiles = SlideTiles(
+            tile=self.tile_featuriser(setting.mpp, setting.workspace),
+            most_tiles=self.most_tiles,
+            uses_outlines=setting.uses_outlines,
+        )
         sources: dict[Source, list[Learner]] = {Source("images"): [Ridge(featurisers=(tiles,))]}
         text = (
             f"{tiles_sentence(tiles)} A ridge regression took each feature's mean over the slide, and the distance "

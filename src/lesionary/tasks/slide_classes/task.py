@@ -36,6 +36,7 @@ from lesionary.tasks.sections.heatmaps import bag_overlay
 from lesionary.tasks.seen import flag_seen, leave_out_seen
 from lesionary.tasks.slide_bags import bag_slides, usual_mpp
 from lesionary.tasks.slide_classes.recipes import SLIDE_RECIPES, SlideSetting
+from lesionary.tasks.slide_outlines import all_are_outlined
 from lesionary.tasks.slides import read_slides
 from lesionary.tasks.study import Study
 from lesionary.tasks.task import Prediction
@@ -70,7 +71,8 @@ class SlideClassify(ClassTask):
         intake = take_in(cohort, options, classes=options.get("classes"), covariates=covariates)
         target, readings = class_target(intake, is_graded=False), read_slides(cohort, workspace)
         mpp = usual_mpp([readings[case.row] for case in cohort.cases])
-        setting = SlideSetting(target, tuple(intake.variables.covariates), request.seed, workspace, mpp)
+        uses_outlines = all_are_outlined(cohort, readings)
+        setting = SlideSetting(target, tuple(intake.variables.covariates), request.seed, workspace, mpp, uses_outlines)
         methods = protocol_and_methods(request, intake, recipes, setting)[1]  # Stops before the slides are embedded.
         _embed([one for method in methods.values() for one in method.featurisers], cohort, readings, workspace)
         protocol, methods = protocol_and_methods(request, intake, recipes, setting)

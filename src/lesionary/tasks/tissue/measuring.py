@@ -42,7 +42,7 @@ class Measuring:
         return self.then(values, cache) if self.then else values
 
 
-class _LabSums:
+class LabSums:
     key = "Lab sums"
 
     def __call__(self, rgb: np.ndarray, cache: Cache) -> np.ndarray:
@@ -60,7 +60,7 @@ def slide_colours(reading: SlideReading, featuriser: TileFeaturiser, workspace: 
     if featuriser.stain_reference is None:
         return None
     tiles = tissue_tiles(reading, featuriser.scale, workspace.cache)[0]
-    sums = sampled(tiles, _TILES_FOR_COLOURS, _LabSums(), workspace)
+    sums = sampled(tiles, _TILES_FOR_COLOURS, LabSums(), workspace)
     return tuple(lab_statistics(sums).tolist()) if len(sums) else None
 
 
@@ -84,7 +84,7 @@ def measure_pictures(
     colours: dict[str, tuple[float, ...]] = {}
     if featuriser.stain_reference:
         sums: defaultdict[str, list[np.ndarray]] = defaultdict(list)
-        for patient, one in zip(patients, over_pictures([_LabSums()] * len(readings)), strict=True):
+        for patient, one in zip(patients, over_pictures([LabSums()] * len(readings)), strict=True):
             sums[patient] += [] if isinstance(one, str) else [one]
         colours = {patient: tuple(lab_statistics(np.array(each)).tolist()) for patient, each in sums.items() if each}
     return over_pictures([Measuring(featuriser, colours.get(patient), then) for patient in patients])

@@ -124,7 +124,7 @@ def test_the_froc_curve_and_limits_of_agreement_by_hand():
 
 def test_the_threshold_lies_midway_between_hits_and_false_positives_and_weak_boxes_swell_no_strong_one():
     boxes = Boxes.of([(0, 0, 100, 100), (50, 0, 150, 100), (500, 0, 600, 100)], [0.9, 0.2, 0.3])
-    seen = as_rows([Candidates(boxes=boxes, stain="", merging_um_per_px=1)])
+    seen = as_rows([Candidates(boxes=boxes, classes=("object",), stain="", merging_um_per_px=1)])
     truth = BoxTruth(("object",), as_rows([Boxes.of([(0, 0, 100, 100)])]), np.zeros(1, int))
     head = BoxHeadPlan().fit([seen], truth, np.array(["p"]), {"": ()})
     assert head.thresholds[""] == pytest.approx(0.6, abs=0.02)

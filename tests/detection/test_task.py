@@ -48,8 +48,10 @@ def oracle(monkeypatch):
     fits = []
 
     def train(self, examples, context):
-        fits.append(SimpleNamespace(patients=set(examples.patients), drawn=examples.truth.drawn, searched=set()))
-        search = centres.CentreSearch(pixel_size=3, object_size=200, class_count=2, margin_px=48, views=1)
+        fits.append(SimpleNamespace(patients=set(examples.patients), truth=examples.truth, searched=set()))
+        search = centres.CentreSearch(
+            pixel_size=3, object_size=200, classes=examples.truth.classes, margin_px=48, views=1
+        )
         return base.Detector(search=search, onnx=np.zeros(1, np.uint8)), Insight()
 
     def find(self, fields, stain):
@@ -58,7 +60,9 @@ def oracle(monkeypatch):
         for field in fields:
             shapes = [shape.geometry.bounds for shape in field.reading.annotations().shapes]
             boxes = Boxes.of([*shapes, (50, 50, 60, 60)], [0.9] * len(shapes) + [0.35])
-            found.append(Candidates(boxes=boxes.take(field.holds(boxes.centres)), stain=stain))
+            found.append(
+                Candidates(boxes=boxes.take(field.holds(boxes.centres)), classes=self.search.classes, stain=stain)
+            )
         return found
 
     monkeypatch.setattr(base.DetectorLearner, "_train", train)
@@ -213,7 +217,7 @@ def test_fold_k_tests_the_next_validates_and_mining_reads_training_slides_only(o
     for fold, (first, second) in enumerate(zip(oracle[0:10:2], oracle[1:10:2], strict=True), start=1):
         assert set(fold_of[list(first.patients)]) == {1, 2, 3, 4, 5} - {fold, fold % 5 + 1}
         assert first.searched == first.patients == second.patients
-        assert [(boxes.classes == 2).sum() for boxes in second.drawn] == [1] * 6
+        assert [(boxes.classes == 2).sum() for boxes in second.truth.drawn] == [1] * 6
     assert (len(oracle[-1].patients), run.metrics["auto"]["f1"].value) == (10, 1)
 
 
@@ -313,3 +317,27 @@ def test_a_mask_says_what_counts_and_corrupt_or_far_too_coarse_slides_fail_alone
     assert run.failures["case_id"].tolist() == ["corrupt", "coarse"]
     in_upper_core = len(run.table("detections.csv").query("case_id == 'whole' and y_min + y_max < 640"))
     assert run.predictions["count"][0] > run.predictions["count"][1] == in_upper_core
+
+
+def test_v2_a_class_that_only_a_test_patient_has_reaches_neither_the_fit_nor_the_model(oracle, biopsies, tmp_path):
+    table = redrawn(biopsies.head(5), tmp_path, lambda shapes: {"drawn": [Drawn(one.geometry, None) for one in shapes]})
+    table.loc[[4]] = redrawn(table.loc[[4]], tmp_path, lambda shapes: {"drawn": [Drawn(shapes[0].geometry, "artery")]})
+    options = {"fully_annotated": True, "settings": QUICK, "cache": tmp_path, **RUN}
+    run = lesionary.train(table.assign(split=["train"] * 4 + ["test"]), task="detect", out=tmp_path / "out", **options)
+    assert (oracle[0].truth.classes, run.record["chosen"]["classes"]) == (("object",), ["object"])
+    assert set(run.table("detections.csv")["class"]) == {"object"}
+
+
+def test_unclassified_shapes_score_a_model_of_several_classes_on_merged_metrics_only(trained, biopsies, tmp_path):
+    table = redrawn(biopsies.tail(2), tmp_path, lambda shapes: {"drawn": [Drawn(one.geometry, None) for one in shapes]})
+    run = lesionary.evaluate(table, model=trained.folder, out=tmp_path / "out", fully_annotated=True, **RUN)
+    assert run.metrics["auto"]["recall"].value > 0.7
+    assert [name for name in run.metrics["auto"] if "sclerosed" in name or "glomerulus" in name] == []
+
+
+def test_separate_parts_of_a_shape_are_objects_but_touching_lobes_and_crumbs_are_not(biopsies, tmp_path):
+    parts = [(100, 100, 130, 130), (130, 130, 160, 160), (400, 100, 450, 150), (700, 100, 702, 102)]
+    drawn = [Drawn(shapely.MultiPolygon([shapely.box(*part) for part in parts]), "glomerulus")]
+    study = plan(redrawn(biopsies.head(3), tmp_path, lambda _: {"drawn": drawn}), fully_annotated=True, folds=2).study
+    assert study.truth.objects[0].corners.tolist() == [[100, 100, 160, 160], [400, 100, 450, 150]]
+    assert [any(words in note for note in study.cohort.notes) for words in ("separate parts", "--folds")] == [True] * 2

@@ -55,7 +55,7 @@ def ideal_maps(batch):
     return [maps[None]]
 
 
-SIZES = {"pixel_size": 1, "object_size": 50, "class_count": 1}
+SIZES = {"pixel_size": 1, "object_size": 50, "classes": ("square",)}
 SEARCHES = {
     "auto": (centres.CentreSearch(**SIZES, margin_px=48, views=4), ideal_maps),
     "faster-rcnn": (faster_rcnn.SlidingSearch(**SIZES, overlap=0.1), ideal_boxes),
@@ -83,7 +83,7 @@ def test_windows_cover_every_pixel_also_of_a_slide_smaller_than_one(method, size
 
 def test_the_papers_windows_are_2000_um_with_a_stride_of_1800():
     whole = shapely.box(0, 0, 16_733, 4_005)
-    search = faster_rcnn.SlidingSearch(pixel_size=2000 / 600, object_size=200, class_count=1, overlap=0.1)
+    search = faster_rcnn.SlidingSearch(pixel_size=2000 / 600, object_size=200, classes=("a",), overlap=0.1)
     windows = search.windows(Field(Reading(None, (16_733, 4_005), 1.82), whole, whole, ""))
     assert round(windows.size_px[0] * windows.downsample) == 1099
     assert round(windows.corners_px[1, 1] * windows.downsample) == 989

@@ -11,7 +11,7 @@ from lesionary.boxes.matching import match
 from lesionary.boxes.overlap import Boxes
 from lesionary.metrics.bootstrap import Scores, mean_of_defined, ratio, resample_patients
 from lesionary.metrics.detection import average_precision, hit_rates, limits_of_agreement
-from lesionary.targets.boxes import BoxAnswers, BoxTruth
+from lesionary.targets.boxes import UNNAMED, BoxAnswers, BoxTruth
 
 _NEGATED = re.compile(r"(non|not|un)[-_ ]?sclero")
 
@@ -19,7 +19,7 @@ _NEGATED = re.compile(r"(non|not|un)[-_ ]?sclero")
 def sclerosed_class(classes: Sequence[str]) -> int | None:
     """The class whose share of all objects is reported."""
     found = [index for index, name in enumerate(classes) if "sclero" in _NEGATED.sub("", name.casefold())]
-    return found[0] if len(found) == 1 < len(classes) else None
+    return found[0] if len(found) == 1 < len(classes) and UNNAMED not in classes else None
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def score_boxes(
             true_share, found_share = tally.shares(sclerosed)
             groups["share_sclerosed_{}"] = limits_of_agreement(found_share - true_share, weights)
         metrics |= {form.format(part): value for form, group in groups.items() for part, value in group.items()}
-        for index, name in enumerate(truth.classes if len(truth.classes) > 1 else ()):
+        for index, name in enumerate(truth.scored_classes):
             own = hit_rates(tally.named[:, index], tally.found[:, index], tally.annotated[:, index], weights)
             own["located"] = ratio(weights @ tally.located[:, index], weights @ tally.annotated[:, index])
             metrics |= {f"{metric}_{name}": value for metric, value in own.items()}

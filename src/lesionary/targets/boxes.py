@@ -13,6 +13,7 @@ from lesionary.store.records import Record, array_digest, digest_of
 from lesionary.targets.base import Head
 
 ALL_STAINS = ""
+UNNAMED = "object"  # The class of shapes that were given none.
 _THRESHOLDS = np.arange(6, 100, 2) / 100
 _SMOOTHING = 0.1  # A few dozen objects give a ragged curve of F1, whose highest spike is luck.
 _THRESHOLD_UNTRIED = 0.5
@@ -32,6 +33,18 @@ class BoxTruth:
     def objects(self) -> list[Boxes]:
         return [boxes.take(boxes.classes < len(self.classes)) for boxes in self.drawn]
 
+    @property
+    def scored_classes(self) -> tuple[str, ...]:
+        """Those with metrics of their own: none if there is only one, or if some objects have no class."""
+        return () if len(self.classes) < 2 or UNNAMED in self.classes else self.classes
+
+    def without_absent_classes(self) -> Self:
+        """A fit must not know of classes that only other patients have."""
+        present = np.unique(Boxes.joined(self.objects).classes)
+        indices = np.append(present, len(self.classes))
+        drawn = as_rows(Boxes.of(one.corners, classes=np.searchsorted(indices, one.classes)) for one in self.drawn)
+        return type(self)(tuple(self.classes[index] for index in present), drawn, self.strata)
+
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.classes, self.drawn[rows], self.strata[rows])
 
@@ -43,8 +56,15 @@ class Candidates(Record):
     """What a detector saw in one row, before any threshold."""
 
     boxes: Boxes
+    classes: tuple[str, ...]  # Those that the detector knows.
     stain: str  # That the detector was trained for.
     merging_um_per_px: float | None = None  # Given if the boxes are yet to be merged, by the paper's rules.
+
+    def among(self, classes: Sequence[str]) -> Self:
+        """With the classes numbered as in a longer list."""
+        indices = np.array([classes.index(name) for name in self.classes])
+        boxes = Boxes.of(self.boxes.corners, self.boxes.scores, indices[self.boxes.classes])
+        return self.model_copy(update={"boxes": boxes, "classes": tuple(classes)})
 
     def above(self, threshold: float) -> Boxes:
         return self._merged(self.boxes.take(self.boxes.scores >= threshold))
@@ -79,9 +99,10 @@ class BoxHead(Head):
     thresholds: dict[str, float]  # By the stain that has a detector of its own, or under `ALL_STAINS`.
 
     def answer(self, scores: Sequence[np.ndarray]) -> BoxAnswers:
-        cuts = [self.thresholds.get(one.stain, _THRESHOLD_UNTRIED) for one in scores[0]]
-        found = as_rows(one.above(cut) for one, cut in zip(scores[0], cuts, strict=True))
-        return BoxAnswers(found, as_rows(map(Candidates.below, scores[0], cuts, found)))
+        rows = [one.among(self.classes) for one in scores[0]]
+        cuts = [self.thresholds.get(one.stain, _THRESHOLD_UNTRIED) for one in rows]
+        found = as_rows(one.above(cut) for one, cut in zip(rows, cuts, strict=True))
+        return BoxAnswers(found, as_rows(map(Candidates.below, rows, cuts, found)))
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -34,7 +35,7 @@ class Search(Record):
 
     pixel_size: float
     object_size: float  # The median width of the training objects.
-    class_count: int  # Of objects. The network may know one more, for look-alikes.
+    classes: tuple[str, ...]  # Of objects. The network may know one more, for look-alikes.
 
     def downsample(self, field: Field) -> float:
         """A power of two is read much faster, so a scale within 3% of one is taken for it."""
@@ -52,14 +53,15 @@ class Search(Record):
     def candidates(self, field: Field, windows: Windows, seen: np.ndarray, stain: str) -> Candidates:
         """`seen` holds what `look` gave for each window."""
         seen = seen if seen.size else np.empty((0, 0, 6))
-        window, place = np.nonzero((seen[..., 4] >= LEAST_SCORE) & (seen[..., 5] < self.class_count))
+        window, place = np.nonzero((seen[..., 4] >= LEAST_SCORE) & (seen[..., 5] < len(self.classes)))
         rows = seen[window, place].astype(float)
         corners = (rows[:, :4] + np.tile(windows.corners_px[window], 2)) * windows.downsample
         boxes = Boxes.of(corners.clip(0, np.tile(field.reading.size_px, 2)).round(1), rows[:, 4].round(4), rows[:, 5])
         boxes = boxes.take(boxes.areas > 0)
         um_per_px = self.merging_um_per_px(field)
         boxes = boxes.ranked() if um_per_px else suppress(boxes)
-        return Candidates(boxes=boxes.take(field.holds(boxes.centres)), stain=stain, merging_um_per_px=um_per_px)
+        boxes = boxes.take(field.holds(boxes.centres))
+        return Candidates(boxes=boxes, classes=self.classes, stain=stain, merging_um_per_px=um_per_px)
 
     def merging_um_per_px(self, field: Field) -> float | None:
         """None if the best box of an object stands as it is."""
@@ -116,7 +118,8 @@ class DetectorLearner(Learner):
         detectors = {}
         for stain in np.unique(stains).tolist():
             own = examples.take(np.flatnonzero(stains == stain))
-            if not sum(map(len, own.truth.objects)):
+            own = replace(own, truth=own.truth.without_absent_classes())
+            if not own.truth.classes:
                 raise LesionaryError(
                     f"One fold has no annotated object to train on{f' in the stain {stain}' * bool(stain)}. "
                     "Annotate more patients or regions."
@@ -131,7 +134,7 @@ class DetectorLearner(Learner):
     def seconds_to_fit(self, case_count: int) -> float:
         return 10 + (self.schedule.most_steps or 0) * self.step_seconds * (1 + self.mines_hard_negatives)
 
-    def _search(self, sides: np.ndarray, class_count: int, fields: Sequence[Field]) -> tuple[Search, int]:
+    def _search(self, sides: np.ndarray, classes: tuple[str, ...], fields: Sequence[Field]) -> tuple[Search, int]:
         """The search for objects with these (object, xy) sides, and the side of a training window in pixels."""
         raise NotImplementedError
 
@@ -147,7 +150,7 @@ class DetectorLearner(Learner):
 
         fields, truth, schedule = _fields_of(examples), examples.truth, self.schedule
         sides = [boxes.sides * (field.reading.mpp or 1) for field, boxes in zip(fields, truth.objects, strict=True)]
-        search, side_px = self._search(np.concatenate(sides), len(truth.classes), fields)
+        search, side_px = self._search(np.concatenate(sides), truth.classes, fields)
         has_look_alikes = any((boxes.classes == len(truth.classes)).any() for boxes in truth.drawn)
         with closing(
             Cropper(fields, list(truth.drawn), list(map(search.downsample, fields)), side_px, self.augmentation)

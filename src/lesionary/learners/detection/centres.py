@@ -53,7 +53,7 @@ class CentreSearch(Search):
         weights = peaks[:, :1] ** 2 / (peaks[:, :1] ** 2).sum(axis=(2, 3), keepdims=True)
         voted = (weights * peaks).sum(axis=(2, 3))
         centres = (cells + 0.5 + (weights * (np.indices((3, 3))[::-1] - 1)).sum(axis=(2, 3))) * CELL_PX
-        classes = voted[:, 5 : 5 + self.class_count]  # The rest is the chance of a look-alike.
+        classes = voted[:, 5 : 5 + len(self.classes)]  # The rest is the chance of a look-alike.
         seen[: len(peaks)] = np.column_stack(
             [centres - voted[:, 1:3], centres + voted[:, 3:5], peaks[:, 0, 1, 1] * classes.sum(1), classes.argmax(1)]
         )
@@ -81,7 +81,7 @@ class CentreLearner(DetectorLearner):
     object_px: float | None
     views: int | None
 
-    def _search(self, sides: np.ndarray, class_count: int, fields: Sequence[Field]) -> tuple[Search, int]:
+    def _search(self, sides: np.ndarray, classes: tuple[str, ...], fields: Sequence[Field]) -> tuple[Search, int]:
         small, median, large = np.percentile(np.sqrt(sides.prod(axis=1)), [10, 50, 95])
         pixel_size = median / (self.object_px or np.clip(_SMALL_OBJECT_PX * median / small, *_MEDIAN_OBJECT_PX))
         own_size = np.median([field.reading.mpp or 1 for field in fields])
@@ -92,7 +92,7 @@ class CentreLearner(DetectorLearner):
         search = CentreSearch(
             pixel_size=pixel_size,
             object_size=median,
-            class_count=class_count,
+            classes=classes,
             margin_px=16 * int(np.clip(math.ceil(large / pixel_size / 32) + 1, 3, 12)),
             views=self.views or (4 if most_pixels < _SMALL_IMAGE_PIXELS else 1),
         )

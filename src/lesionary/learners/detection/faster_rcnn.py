@@ -55,11 +55,11 @@ class FasterRcnnLearner(DetectorLearner):
     anchor_px: int
     proposals: int
 
-    def _search(self, sides: np.ndarray, class_count: int, fields: Sequence[Field]) -> tuple[Search, int]:
+    def _search(self, sides: np.ndarray, classes: tuple[str, ...], fields: Sequence[Field]) -> tuple[Search, int]:
         width = float(np.median(sides[:, 0]))
         window = self.window_um * (1 if fields[0].reading.mpp else width / _NOMINAL_OBJECT_UM)
         sizes = {"pixel_size": window / WINDOW_PX, "object_size": width}
-        return SlidingSearch(**sizes, class_count=class_count, overlap=self.overlap), self.training_px
+        return SlidingSearch(**sizes, classes=classes, overlap=self.overlap), self.training_px
 
     def _builder(self, search: Search, examples: np.ndarray, class_count: int) -> Callable[[], "Trainable"]:
         from lesionary.networks.detection.faster_rcnn import FasterRcnn

@@ -65,6 +65,8 @@ def plan_rotation(request: Request, study: BoxStudy) -> Rotation:
     strata = np.zeros_like(study.truth.strata) if is_given else study.truth.strata
     if len(set(patients)) < _FEWEST_PATIENTS_FOR_FOLDS and not is_given:
         cohort.stop_on_problems(allow_failures=request.options.get("skip_bad", False))
+        if request.validate and (folds not in (None, "loo") or (request.options.get("repeats") or 1) > 1):
+            cohort.notes.append("--folds and --repeats were not used: with so few patients, each is tested in turn.")
         one_each = [np.unique(patients, return_inverse=True)[1] + 1] * request.validate
         protocol = Protocol("leave-one-patient-out cross-validation" if one_each else "no validation", one_each)
     else:

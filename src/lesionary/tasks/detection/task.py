@@ -128,7 +128,14 @@ class Detect(Task):
     def model_fields(self, plan: Plan, inputs: Inputs, predictor: Predictor, workspace: Workspace) -> dict[str, object]:
         study = plan.study
         trained = {study.rows[row].row for row in plan.final_training}
-        return {"unit": "µm" if study.readings[0].mpp else "px", "training_cases": len(trained)}
+        fitted = BoxPredictor.model_validate(dict(predictor))
+        learnt = {name for one in fitted.scorer.detectors.values() for name in one.search.classes}
+        head = fitted.head.model_copy(update={"classes": tuple(name for name in fitted.head.classes if name in learnt)})
+        return {
+            "predictor": fitted.model_copy(update={"head": head}),
+            "unit": "µm" if study.readings[0].mpp else "px",
+            "training_cases": len(trained),
+        }
 
     def write_beside_model(
         self, model: BoxModel, plan: Plan, inputs: Inputs, folder: RunFolder, workspace: Workspace

@@ -34,7 +34,7 @@ def performance_section(findings: BoxFindings) -> Section:
             f"threshold was {' to '.join(dict.fromkeys(f'{cut:.2f}' for cut in (min(cuts), max(cuts))))}."
         ),
     ]
-    if len(classes) > 1:
+    if findings.truth.scored_classes:
         shown = [
             [name, f"{count:,}", *(with_interval(estimates[f"{metric}_{name}"]) for metric in _CLASS_METRICS)]
             for name, count in zip(classes, tally.annotated.sum(axis=0), strict=True)

@@ -244,7 +244,7 @@ def test_a_single_slide_is_validated_across_its_regions_and_says_so(oracle, biop
     run = lesionary.train(
         table, task="detect", out=tmp_path / "out", settings=QUICK, learning_curve=True, cache=tmp_path, **RUN
     )
-    assert "not a test on new patients" in run.verdict
+    assert "not a test on new patients" in run.verdict and "by the regions of one patient" in run.verdict
     assert run.predictions["region"].tolist() == [1, 2, 3, 4, 5, 6]
     assert "Would more regions help?" in run.report_path.read_text(encoding="utf-8")
 

@@ -168,3 +168,12 @@ def test_fields_too_large_for_memory_give_their_crops_in_runs(tmp_path, monkeypa
     cropper = Cropper([field_with(tmp_path, (400, 400), [])] * 5, drawn, [1] * 5, 64, Augmentation())
     rows = [crop.boxes.classes[0] for crop in cropper.draw(22, np.random.default_rng(0))]
     assert rows == np.repeat(rows[::4], 4)[:22].tolist() != [rows[0]] * 22
+
+
+def test_views_at_a_smaller_size_agree_on_where_an_object_is(tmp_path):
+    def maps_of_one_square(batch):
+        return ideal_maps(np.where(batch < 100, 0, 200))
+
+    square, search = (131, 42, 191, 90), centres.CentreSearch(**SIZES, margin_px=48, views=8)
+    (found,) = found_in(field_with(tmp_path, (300, 130), [square]), search, maps_of_one_square)
+    assert found == pytest.approx(square, abs=1)

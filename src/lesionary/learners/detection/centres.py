@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from PIL import Image
 
 from lesionary.features.fields import Field
 from lesionary.inference.onnx_network import OnnxNetwork
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _SMALL_OBJECT_PX, _MEDIAN_OBJECT_PX = 32, (40, 64)
 _CROP_PX, _MOST_CORE_PX = 160, 768
 _SMALL_IMAGE_PIXELS = 4_000_000
-_VIEWS = ((), (0, 1), (1,), (0,))  # The axes that each flips.
+_VIEWS = [(zoom, flipped_axes) for zoom in (1, 0.8) for flipped_axes in ((), (0, 1), (1,), (0,))]
 _HILL_WIDTH = 0.33  # Its standard deviation, as a share of the object's radius.
 _NEAR = 0.1  # Of a hill's height.
 _CELLS_A_PEAK = 8
@@ -33,9 +34,7 @@ class CentreSearch(Search):
         return windows_with_margins(field, self.downsample(field), most_core_px=_MOST_CORE_PX, margin_px=self.margin_px)
 
     def look(self, network: OnnxNetwork, rgb: np.ndarray) -> np.ndarray:
-        maps = np.mean(
-            [_flipped_back(network(np.flip(rgb, axes)[None])[0][0], axes) for axes in _VIEWS[: self.views]], 0
-        )
+        maps = np.mean([_maps_of(network, rgb, zoom, axes) for zoom, axes in _VIEWS[: self.views]], axis=0)
         # A window answers for the peaks in its core and one cell round it, so that none falls between two windows.
         first = self.margin_px // CELL_PX - 1
         around = np.lib.stride_tricks.sliding_window_view(maps, (3, 3), (0, 1))[
@@ -60,7 +59,16 @@ class CentreSearch(Search):
         return seen
 
 
-def _flipped_back(maps: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+def _maps_of(network: OnnxNetwork, rgb: np.ndarray, zoom: float, axes: tuple[int, ...]) -> np.ndarray:
+    """The maps of one view, brought back to the window's own cells."""
+    if zoom != 1:
+        size = [16 * round(zoom * side / 16) for side in rgb.shape[1::-1]]
+        maps = _maps_of(network, np.asarray(Image.fromarray(rgb).resize(size, Image.Resampling.HAMMING)), 1, axes)
+        maps[..., 1:5] *= np.tile(np.divide(rgb.shape[1::-1], size), 2)
+        cells = [side // CELL_PX for side in rgb.shape[1::-1]]
+        planes = [Image.fromarray(one).resize(cells, Image.Resampling.BICUBIC) for one in np.moveaxis(maps, 2, 0)]
+        return np.dstack(planes).clip(0)
+    maps = network(np.flip(rgb, axes)[None])[0][0]
     channels = list(range(maps.shape[2]))
     for axis in axes:
         channels[2 - axis], channels[4 - axis] = 4 - axis, 2 - axis
@@ -94,7 +102,7 @@ class CentreLearner(DetectorLearner):
             object_size=median,
             classes=classes,
             margin_px=16 * int(np.clip(math.ceil(large / pixel_size / 32) + 1, 3, 12)),
-            views=self.views or (4 if most_pixels < _SMALL_IMAGE_PIXELS else 1),
+            views=self.views or (len(_VIEWS) if most_pixels < _SMALL_IMAGE_PIXELS else 1),
         )
         return search, max(_CROP_PX, 32 * round(2.5 * median / pixel_size / 32))
 

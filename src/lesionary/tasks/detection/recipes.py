@@ -80,7 +80,7 @@ class DetectorRecipe(Recipe):
 
 class CentreRecipe(DetectorRecipe):
     object_px: float | None = Field(None, ge=16, le=256)
-    views: int | None = Field(None, ge=1, le=4)
+    views: int | None = Field(None, ge=1, le=8)
 
     def _learner(self, is_small: bool, patient_count: int, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
         steps = min(1000 + 200 * (patient_count // 4), 2400)  # More patients show more variety.

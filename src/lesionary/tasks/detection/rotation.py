@@ -75,7 +75,7 @@ def plan_rotation(request: Request, study: BoxStudy) -> Rotation:
         protocol = protocol_or_stop(request, cohort, strata, names, is_cheap=False, rows=rows)
     description = protocol.description
     if study.is_within_one_patient:
-        description = description.replace("stratified and grouped by patient", "across the regions of one patient")
+        description = description.replace("by patient", "by the regions of one patient")
         description = description.replace("one-patient-out", "one-region-out")
     return Rotation(
         description,

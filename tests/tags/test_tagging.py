@@ -97,6 +97,8 @@ def test_v5_an_unknown_tag_stops_a_run_with_an_ontology_and_makes_a_flat_list_wi
     run = tag(table, tmp_path / "b", validate=False)
     assert json.loads((run.model_path / "model.json").read_bytes())["tags"] == ["=Subtle", "cyst", "liver"]
     assert "flat list" in str(run.notes)
+    with pytest.raises(lesionary.CohortError, match="no term or synonym 'nodle'"):
+        tag(table.assign(tags=["liver|nodle", *["liver|cyst"] * 11]), tmp_path / "c")
 
 
 def test_v5_a_cycle_stops_the_run(bodies, tag, tmp_path):

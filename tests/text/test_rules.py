@@ -77,6 +77,7 @@ def test_r1_negation_before_after_and_across_a_list(text, expected):
         ("It is not possible to exclude pneumonia.", "?pneumonia"),
         ("Pneumonia would be difficult to exclude.", "?pneumonia"),
         ("Pneumonia or edema.", "?edema ?pneumonia"),
+        ("A cavitary or necrotic mass.", "+mass"),
         ("No effusion, possible pneumonia.", "?pneumonia -effusion"),
         ("Since May 2020 the nodule has grown.", "+nodule"),
         ("The lungs are clear.", ""),

@@ -42,7 +42,9 @@ def similar(
     with workspace_for(options, TableOptions) as workspace:
         task, saved = open_model(Path(model), workspace.cache)
         if not (isinstance(task, LesionTask) and isinstance(saved, LesionModel)):
-            raise LesionaryError("'similar' needs a model of lesions: one of the tasks tag, classify or triage.")
+            raise LesionaryError(
+                "'similar' needs a model of lesions, from tag, classify or triage, and not one of slides."
+            )
         known = Index.load(Path(model), Path(index) if index else None)
         cohort = task.read_cohort(as_table(cases, masks, cells or {}), options, needs_patients=False)
         new = NewLesions.read(saved, cohort, workspace)

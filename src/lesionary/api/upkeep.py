@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lesionary.api.results import Run
 from lesionary.errors import LesionaryError
-from lesionary.inference.weights import DEFAULT_ENCODER, LIGHT_ENCODER, find_weights
+from lesionary.inference.weights import DEFAULT_ENCODER, LIGHT_ENCODER, WIDE_ENCODER, find_weights
 from lesionary.progress import Progress
 from lesionary.store.run_folder import read_record
 
@@ -19,8 +19,8 @@ def open_run(folder: Path | str) -> Run:
 def fetch(encoder: str | None = None) -> Path:
     """Download an encoder's weights into Hugging Face's cache, for later use without a network.
 
-    With no name, those of all tasks' defaults are fetched, and the path is that of the lesions' encoder.
+    With no name, those of all tasks' defaults are fetched, and the path is that of `classify` on lesions.
     """
-    names = [encoder] if encoder else [DEFAULT_ENCODER, LIGHT_ENCODER]
+    names = [encoder] if encoder else [DEFAULT_ENCODER, LIGHT_ENCODER, WIDE_ENCODER]
     first, *_ = (find_weights(name, None, Progress().say) for name in names)
     return first.file

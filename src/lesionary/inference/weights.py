@@ -9,6 +9,7 @@ from lesionary.errors import LesionaryError
 from lesionary.store.records import Record
 
 DEFAULT_ENCODER = "resnet18.a1_in1k"
+WIDE_ENCODER = "resnet50.a1_in1k"  # For tags, which are many and learnt from few lesions each.
 LIGHT_ENCODER = "mobilenetv3_large_100.ra_in1k"  # For slides, which have thousands of tiles.
 _WEIGHTS_FILE, _CONFIG_FILE = "model.safetensors", "config.json"
 

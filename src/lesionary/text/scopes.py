@@ -35,6 +35,7 @@ _DESCRIBING = word_set(
 )
 # One such lesion has one diagnosis, whereas states of a tissue can be there together.
 _DISCRETE = word_set("lesion nodule mass cyst node tumor neoplasm cancer carcinoma metastasis abscess granuloma polyp")
+_ADJECTIVE_ENDINGS = ("al", "ic", "ary", "ous", "ed", "dense", "solid")
 _PRIORITY: dict[Status, int] = {"present": 0, "uncertain": 1, "ignored": 2, "negated": 3}
 _LIST_ITEM_WORDS, _ALTERNATIVE_WORDS = 6, 8
 _LOOK_WORDS = 40  # Around a comma or back from a cue; it keeps an endless sentence linear in time.
@@ -62,7 +63,7 @@ def scopes_of(words: list[str], taken: Collection[int], *, hedges_alternatives: 
         if reach == "back":
             places = _subject(words, cue.first, stops, taken)
         elif reach == "neighbours" and (hedges_alternatives or not _is_described(words, cue.first)):
-            places = range(max(0, cue.first - 1), _phrase_end(words, cue.last, taken))
+            places = range(max(0, cue.first - 1), _alternative_end(words, cue, taken))
         elif reach == "landmark":
             places = range(cue.last + 1, _phrase_end(words, cue.last, taken))
         else:
@@ -216,6 +217,14 @@ def _phrase_end(words: list[str], cue_place: int, taken: Collection[int]) -> int
     limit = min(len(words), cue_place + 2 + _LIST_ITEM_WORDS)
     ends = (place for place in range(cue_place + 1, limit) if place not in taken and words[place] in _PHRASE_ENDS)
     return next(ends, limit)
+
+
+def _alternative_end(words: list[str], cue: Found[Cue], taken: Collection[int]) -> int:
+    """Two adjectives share their noun, which is not in doubt: a 'cavitary or necrotic mass' is a mass."""
+    end, before = _phrase_end(words, cue.last, taken), _word(words, cue.first - 1)
+    if len(before) <= 4 or not before.endswith(_ADJECTIVE_ENDINGS):
+        return end
+    return next((place for place in range(cue.last + 2, end) if lemma(words[place]) in _DISCRETE), end)
 
 
 def _is_described(words: list[str], cue_place: int) -> bool:

@@ -5,6 +5,8 @@ from lesionary.errors import counted
 from lesionary.metrics.bootstrap import Estimate
 from lesionary.report.blocks import with_interval
 
+MAY_BE_LUCK = "Cross-validation varies more than its interval shows, so this margin may still be luck."
+
 
 def in_sentence(title: str) -> str:
     """A metric's title without its capital, unless it starts with an abbreviation or a name."""

@@ -19,6 +19,7 @@ from lesionary.targets.tags import Support, TagTarget, TagTruth
 MAX_TAGS = 2000
 TAG_COLUMNS = {"tags": Support.PRESENT, "uncertain_tags": Support.UNCERTAIN}
 _NO_TAG = "none"
+_MOST_TYPOS, _LEAST_FOREIGN_SHARE = 2, 0.01
 
 Mentions = dict[Support, frozenset[str]]
 
@@ -58,12 +59,17 @@ class TagTable:
 
 
 def choose_ontology(cohort: Cohort, source: TableSource | None) -> Ontology:
-    """Without a source: the built-in one if it knows every tag, or else the tags as a flat list."""
+    """Without a source: the built-in one, or a flat list if the tags plainly come from elsewhere.
+
+    A few unknown tags are typos. They stop the run, so that no single row decides what all the others mean.
+    """
     ontology, notes = read_ontology(source)
     cohort.notes += notes
     spellings = Counter(tag for case in cohort.cases for column in TAG_COLUMNS for tag in _written(case, column))
     unknown = [tag for tag in sorted(spellings) if _resolved(ontology, tag) is None]
-    if source is not None or not unknown or "tags" not in cohort.roles:
+    unknown_count = sum(spellings[tag] for tag in unknown)
+    is_foreign = unknown_count > max(_MOST_TYPOS, _LEAST_FOREIGN_SHARE * spellings.total())
+    if source is not None or not is_foreign or "tags" not in cohort.roles:
         return ontology
     cohort.notes.append(
         f"The built-in ontology does not know {listed(map(repr, unknown), 5)}, so the tags were taken as a flat list, "
@@ -116,7 +122,7 @@ def _from_cells(cohort: Cohort, ontology: Ontology, allows_unknown: bool) -> dic
     for tag in () if allows_unknown else unknown:
         message = (
             f"the ontology has no term or synonym '{tag[:80]}' ({counted(len(rows_of[tag]), 'row')}). "
-            "Add it there, or mend the tag; several tags are separated by '|'."
+            "Mend it, or give an --ontology that has it; a plain list of terms will do. Tags are separated by '|'."
         )
         cohort.problems.append(Problem(message, min(rows_of[tag])))
     return {

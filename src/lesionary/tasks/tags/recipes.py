@@ -13,7 +13,7 @@ from lesionary.errors import LesionaryError, listed
 from lesionary.features.context import BoxMeasures, ContextCrop, ContextEmbedding, Layout, RegionMaxima, Zones
 from lesionary.features.radiomics import Radiomics
 from lesionary.inference.onnx_network import shared_network
-from lesionary.inference.weights import DEFAULT_ENCODER
+from lesionary.inference.weights import DEFAULT_ENCODER, WIDE_ENCODER
 from lesionary.learners.lesanet import LesaNetLearner, Objective, Trunk
 from lesionary.learners.tag_ridge import Part, TagRidge
 from lesionary.networks.schedule import Schedule
@@ -21,7 +21,6 @@ from lesionary.targets.tag_head import TagHeadPlan
 from lesionary.targets.tags import TagTarget, TrainingLabels
 from lesionary.tasks.recipe import Recipe, Setting
 
-_RIDGE_ENCODER = "resnet50.a1_in1k"
 _FREQUENCIES = {"small": 768, "full": 3072}
 _RIDGE_DEPTHS, _LESANET_DEPTHS = 4, 5  # An encoder's last depth is about photographs, and only adds noise to a ridge.
 _POSITIVES_TEXT = {
@@ -74,7 +73,7 @@ class CovariatesRecipe(TagRecipe):
 
 
 class _EncoderRecipe(TagRecipe):
-    encoder: str = Field(_RIDGE_ENCODER, min_length=1)
+    encoder: str = Field(WIDE_ENCODER, min_length=1)
     weights: Path | None = None
 
     @property

@@ -107,7 +107,10 @@ class Tag(LesionTask):
 
     def model_fields(self, plan: Plan, inputs: Inputs, predictor: Predictor, workspace: Workspace) -> dict[str, object]:
         assert isinstance(plan, _TagPlan)
-        own = {"ontology": plan.ontology, "is_ontology_given": plan.request.options.get("ontology") is not None}
+        ontology, is_given = plan.ontology, plan.request.options.get("ontology") is not None
+        if not is_given and not any(term.kind for term in ontology.terms):  # A flat list also has test rows' tags.
+            ontology = ontology.restricted_to(plan.study.truth.target.tags)
+        own = {"ontology": ontology, "is_ontology_given": is_given}
         return super().model_fields(plan, inputs, predictor, workspace) | own
 
     def embed(self, model: TagModel, inputs: Inputs) -> np.ndarray:

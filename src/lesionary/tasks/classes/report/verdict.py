@@ -8,7 +8,7 @@ from lesionary.errors import counted
 from lesionary.metrics.bootstrap import beats_chance
 from lesionary.report.blocks import Verdict, interval, number, with_interval
 from lesionary.tasks.classes.findings import ClassFindings
-from lesionary.tasks.sections.wording import in_sentence
+from lesionary.tasks.sections.wording import MAY_BE_LUCK, in_sentence
 
 _NEGLIGIBLE = 0.02
 _MOSTLY_SIZE = 0.75
@@ -53,7 +53,7 @@ def verdict_of(findings: ClassFindings) -> Verdict:
     elif not has_signal:
         details.append(f"The AUC is {with_interval(auc)}, where guessing gives 0.50.")
         if auc.low > 0.5:
-            details[-1] += " Cross-validation varies more than its interval shows, so this margin may still be luck."
+            details[-1] += f" {MAY_BE_LUCK}"
         if name != "size":
             undecided = "There are too few patients to tell whether it is better than size alone."
             details.append(verdict.headline if verdict.tone == "bad" else undecided)

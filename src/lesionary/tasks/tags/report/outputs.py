@@ -13,6 +13,7 @@ from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section, training_section
 from lesionary.tasks.sections.lesions import lesion_cohort_section, lesion_sentences, methods_section, protocol_sentence
 from lesionary.tasks.sections.subgroups import subgroup_section
+from lesionary.tasks.sections.wording import MAY_BE_LUCK
 from lesionary.tasks.tags.findings import FREQUENT_POSITIVES, TagFindings
 from lesionary.tasks.tags.report import explanations, performance
 
@@ -78,6 +79,7 @@ def _verdict(findings: TagFindings) -> Verdict:
         headline = f"The model tags lesions better than chance, {rank} the frozen baseline."
     details += findings.cautions
     if not beats_chance(score, is_cross_validated=findings.is_cross_validated):
+        details[1:1] = [MAY_BE_LUCK] * (score.low > 0.5)
         return Verdict(badge, "On this evidence the model is not shown to be better than chance.", details, "bad")
     return Verdict(badge, headline, details, "unclear" if "worse" in headline else "good")
 

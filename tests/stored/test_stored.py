@@ -43,3 +43,11 @@ def test_a_stored_tagger_and_its_index_answer_as_they_did(kept, verb, file, tmp_
     getattr(lesionary, verb)(kept.parent / "new.csv", model=kept / "model", out=tmp_path, workers=1, quiet=True)
     then = pd.read_csv(kept / file).drop(columns="note", errors="ignore")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / file)[then.columns], then, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["network", "colour-texture", "classify"])
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_model_of_slides_predicts_what_it_did_when_it_was_saved(folder, name, tmp_path):
+    stored, then = folder / "slides", pd.read_csv(folder / "slides" / name / "expected.csv")
+    run = lesionary.predict(stored / "new.tiff", model=stored / name, out=tmp_path, quiet=True)
+    pd.testing.assert_frame_equal(run.predictions[then.columns], then, check_dtype=False, rtol=0, atol=0.01)

@@ -67,7 +67,7 @@ def _maps_of(network: OnnxNetwork, rgb: np.ndarray, zoom: float, axes: tuple[int
         maps[..., 1:5] *= np.tile(np.divide(rgb.shape[1::-1], size), 2)
         cells = [side // CELL_PX for side in rgb.shape[1::-1]]
         planes = [Image.fromarray(one).resize(cells, Image.Resampling.BICUBIC) for one in np.moveaxis(maps, 2, 0)]
-        return np.dstack(planes).clip(0)
+        return np.dstack(list(map(np.asarray, planes))).clip(0)
     maps = network(np.flip(rgb, axes)[None])[0][0]
     channels = list(range(maps.shape[2]))
     for axis in axes:

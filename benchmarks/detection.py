@@ -7,6 +7,7 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from lesionary.boxes.matching import match
 from lesionary.cohort.reading import read_cohort
 from lesionary.engine.workspace import Workspace, open_workspace
 from lesionary.features.fields import Field
+from lesionary.learners.detection import windows as windows_module
 from lesionary.metrics.bootstrap import Estimate
 from lesionary.phantoms.slides import write_slide
 from lesionary.report.blocks import with_interval
@@ -30,7 +32,7 @@ from lesionary.tasks.slides import read_slides
 METRICS = ("f1", "precision", "recall", "average_precision")
 PAPER_SIZE_PX, PAPER_MPP = (16_733, 4_005), 1.82
 KIDNEY_MPP, CORTEX_PX = 2.02, np.s_[3100:3868, 900:2000]
-SAHI_WINDOWS_TIMED = 8
+SAHI_WINDOWS_TIMED = 4
 
 
 def glomeruli(b: Bench, method: str = "auto") -> None:
@@ -68,11 +70,13 @@ def grid_shift(b: Bench) -> None:
     with open_workspace() as workspace:
         predictor = open_model(kidney_model(b), workspace.cache)[1].predictor
         field, found = whole_field(b.data / "kidney-slide/kidney-he.tiff", workspace), {}
-        for shift_px in (0, 5, 203, 411):
+        for shift_px, stride_px in (0, 16), (203, 16), (411, 16), (5, 1):
             # The grid starts at the corner of what is searched, so one more point there moves every window.
             corner = shapely.Point(np.subtract(field.searched.bounds[:2], shift_px))
             shifted = replace(field, searched=shapely.union(field.searched, corner))
-            ((candidates, _),) = search_fields(predictor.scorer, [shifted], workspace)
+            # Out of step with the network's stride, the windows see the slide as if it had moved itself.
+            with mock.patch.object(windows_module, "_in_step", lambda low, step=stride_px: low - low % step):
+                ((candidates, _),) = search_fields(predictor.scorer, [shifted], workspace)
             found[shift_px] = candidates.above(predictor.head.thresholds[""])
     rows = [
         {

@@ -113,6 +113,7 @@ class BoxHead(Head):
 @dataclass(frozen=True)
 class BoxHeadPlan:
     threshold: float | None = None  # None takes the one with the best F1 on the validation rows.
+    usual_threshold: float | None = None  # Where a method's best one tends to lie, if that is known.
     needs_held_out = False  # Splits spare validation rows instead.
 
     def fit(
@@ -120,13 +121,13 @@ class BoxHeadPlan:
     ) -> BoxHead:
         rows = list(zip(held_out[0], truth.objects, strict=True))
         thresholds = {
-            stain: self.threshold or _best_threshold([row for row in rows if row[0].stain == stain] or rows)
+            stain: self.threshold or _best_threshold([row for row in rows if row[0].stain == stain] or rows, self.usual_threshold)
             for stain in learnt
         }
         return BoxHead(classes=truth.classes, thresholds=thresholds)
 
 
-def _best_threshold(rows: Sequence[tuple[Candidates, Boxes]]) -> float:
+def _best_threshold(rows: Sequence[tuple[Candidates, Boxes]], usual: float | None) -> float:
     total = sum(len(objects) for _, objects in rows)
     f1 = np.zeros(len(_THRESHOLDS))
     for index, threshold in enumerate(_THRESHOLDS if total else ()):
@@ -134,5 +135,7 @@ def _best_threshold(rows: Sequence[tuple[Candidates, Boxes]]) -> float:
         f1[index] = 2 * hits.sum() / (len(hits) + total)
     weights = np.exp(-(((_THRESHOLDS[:, None] - _THRESHOLDS) / _SMOOTHING) ** 2) / 2)
     smooth = weights @ f1 / weights.sum(axis=1)
+    if usual and total:  # Leaving it by a tenth must spare an error, which keeps a dozen objects from misleading.
+        smooth -= ((_THRESHOLDS - usual) / 0.1) ** 2 / (2 * total)
     # The middle of a plateau leaves the most room on both sides.
-    return float(np.median(_THRESHOLDS[smooth >= 0.995 * smooth.max()]).round(2)) if f1.any() else _THRESHOLD_UNTRIED
+    return float(np.median(_THRESHOLDS[smooth >= smooth.max() - 0.005]).round(2)) if f1.any() else _THRESHOLD_UNTRIED

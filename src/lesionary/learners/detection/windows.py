@@ -21,6 +21,7 @@ class Windows:
 def windows_with_margins(field: Field, downsample: float, *, most_core_px: int, margin_px: int) -> Windows:
     """Cores of one size tile the field without waste, and each window adds a margin of context to its core."""
     low, extent = _span(field, downsample)
+    low, extent = _in_step(low), extent + low - _in_step(low)
     counts = np.ceil(extent / most_core_px).astype(int)
     core = _whole_steps(extent / counts)
     corners = _touching(field, downsample, low + _grid(counts) * core, core)
@@ -43,6 +44,11 @@ def _span(field: Field, downsample: float, margin_px: int = 0) -> tuple[np.ndarr
     if margin_px:
         low, high = np.clip([low - margin_px, high + margin_px], 0, np.divide(field.reading.size_px, downsample))
     return np.floor(low).astype(int), np.maximum(np.ceil(high) - np.floor(low), 1)
+
+
+def _in_step(corner_px: np.ndarray) -> np.ndarray:
+    """With the network's stride, so that an object's score does not depend on where the windows lie."""
+    return corner_px - corner_px % _SIDE_STEP_PX
 
 
 def _whole_steps(lengths_px: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ _VARIED = Augmentation(on_objects=0.5, jitter=0.3, zoom=0.5, turns=True, restain
 
 class DetectorRecipe(Recipe):
     is_cheap: ClassVar[bool] = False
+    usual_threshold: ClassVar[float | None] = None
 
     preset: Literal["small", "full"] | None = None  # Small on a CPU, full on a GPU.
     encoder: str | None = None
@@ -57,10 +58,10 @@ class DetectorRecipe(Recipe):
             f"The score threshold was fixed at {self.threshold:g}."
             if self.threshold
             else "The score threshold was the one with the best smoothed F1 on validation data that the network had "
-            "not trained on.",
+            "not trained on" + f", with a mild preference for {self.usual_threshold}" * bool(self.usual_threshold) + ".",
         ]
         settings = self.model_copy(update={"preset": preset, "encoder": encoder}).shareable_settings
-        return Method(name, "\n".join(lines), settings, (learner,), BoxHeadPlan(self.threshold))
+        return Method(name, "\n".join(lines), settings, (learner,), BoxHeadPlan(self.threshold, self.usual_threshold))
 
     def _schedule(self, steps: int, learning_rate: float, **others: Any) -> Schedule:
         steps = self.steps or steps
@@ -79,6 +80,8 @@ class DetectorRecipe(Recipe):
 
 
 class CentreRecipe(DetectorRecipe):
+    usual_threshold: ClassVar[float] = 0.6
+
     object_px: float | None = Field(None, ge=16, le=256)
     views: int | None = Field(None, ge=1, le=8)
 

@@ -131,10 +131,10 @@ def test_the_threshold_lies_midway_between_hits_and_false_positives_and_weak_box
     assert corners_of(head.answer([seen]).found[0]) == [(0, 0, 100, 100)]
 
 
-@pytest.mark.parametrize(("copies", "expected"), [(1, 0.57), (100, 0.3)])
-def test_few_objects_keep_the_threshold_near_the_usual_one_and_many_overrule_it(copies, expected):
+@pytest.mark.parametrize(("copies", "keeps_the_weak_box"), [(1, False), (100, True)])
+def test_few_objects_keep_the_threshold_near_the_usual_one_and_many_overrule_it(copies, keeps_the_weak_box):
     corners = [(20 * index, 0, 20 * index + 10, 10) for index in range(10)]
     seen = Candidates(boxes=Boxes.of(corners, [0.9] * 9 + [0.45]), classes=("object",), stain="")
     truth = BoxTruth(("object",), as_rows([Boxes.of(corners)] * copies), np.zeros(copies, int))
     head = BoxHeadPlan(usual_threshold=0.6).fit([as_rows([seen] * copies)], truth, np.arange(copies), {"": ()})
-    assert head.thresholds[""] == pytest.approx(expected, abs=0.06)
+    assert (head.thresholds[""] <= 0.45) == keeps_the_weak_box

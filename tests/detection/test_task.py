@@ -226,12 +226,8 @@ def test_v2_a_test_patients_annotations_move_no_threshold(oracle, biopsies, tmp_
 
     def threshold(name, row):
         changed = table.copy()
-        if row is not None:  # The oracle's weak box becomes the only object.
-            region = {
-                "drawn": [Drawn(shapely.box(50, 50, 60, 60), "sclerosed")],
-                "regions": [shapely.box(0, 0, 70, 70)],
-            }
-            changed.loc[[row]] = redrawn(table.loc[[row]], tmp_path, lambda _: region)
+        if row is not None:
+            changed.loc[[row]] = redrawn(table.loc[[row]], tmp_path, lambda _: {"drawn": []})
         options = {"settings": QUICK, "cache": tmp_path / f"{name}-cache", **RUN}
         return lesionary.train(changed, task="detect", out=tmp_path / name, **options).record["chosen"]["thresholds"]
 

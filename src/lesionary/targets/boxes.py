@@ -16,6 +16,7 @@ ALL_STAINS = ""
 UNNAMED = "object"  # The class of shapes that were given none.
 _THRESHOLDS = np.arange(6, 100, 2) / 100
 _SMOOTHING = 0.1  # A few dozen objects give a ragged curve of F1, whose highest spike is luck.
+_MOST_PENALTY = 0.15  # Of F1, so that a network whose scores are all low still gets its own threshold.
 _THRESHOLD_UNTRIED = 0.5
 
 
@@ -121,7 +122,8 @@ class BoxHeadPlan:
     ) -> BoxHead:
         rows = list(zip(held_out[0], truth.objects, strict=True))
         thresholds = {
-            stain: self.threshold or _best_threshold([row for row in rows if row[0].stain == stain] or rows, self.usual_threshold)
+            stain: self.threshold
+            or _best_threshold([row for row in rows if row[0].stain == stain] or rows, self.usual_threshold)
             for stain in learnt
         }
         return BoxHead(classes=truth.classes, thresholds=thresholds)
@@ -136,6 +138,6 @@ def _best_threshold(rows: Sequence[tuple[Candidates, Boxes]], usual: float | Non
     weights = np.exp(-(((_THRESHOLDS[:, None] - _THRESHOLDS) / _SMOOTHING) ** 2) / 2)
     smooth = weights @ f1 / weights.sum(axis=1)
     if usual and total:  # Leaving it by a tenth must spare an error, which keeps a dozen objects from misleading.
-        smooth -= ((_THRESHOLDS - usual) / 0.1) ** 2 / (2 * total)
+        smooth -= np.minimum(((_THRESHOLDS - usual) / 0.1) ** 2 / (2 * total), _MOST_PENALTY)
     # The middle of a plateau leaves the most room on both sides.
     return float(np.median(_THRESHOLDS[smooth >= smooth.max() - 0.005]).round(2)) if f1.any() else _THRESHOLD_UNTRIED

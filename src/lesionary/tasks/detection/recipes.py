@@ -58,7 +58,9 @@ class DetectorRecipe(Recipe):
             f"The score threshold was fixed at {self.threshold:g}."
             if self.threshold
             else "The score threshold was the one with the best smoothed F1 on validation data that the network had "
-            "not trained on" + f", with a mild preference for {self.usual_threshold}" * bool(self.usual_threshold) + ".",
+            "not trained on"
+            + f", with a mild preference for {self.usual_threshold}" * bool(self.usual_threshold)
+            + ".",
         ]
         settings = self.model_copy(update={"preset": preset, "encoder": encoder}).shareable_settings
         return Method(name, "\n".join(lines), settings, (learner,), BoxHeadPlan(self.threshold, self.usual_threshold))

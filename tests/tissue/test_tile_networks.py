@@ -35,8 +35,8 @@ def test_x6_int8_must_agree_and_be_faster():
 
 def test_x6_close_calls_go_to_float_and_count_against_the_speed():
     exact = np.array([[0.05, 0]] * 10 + [[5, 0]] * 90)
-    audit = Audit.of(compared(exact, exact + np.array([0, 0.1])))  # Ten classes flip, with a lead of 0.05 < 1.5 × 0.1.
-    assert (audit.agreement, audit.close_call_logits) == pytest.approx((1, 0.15))
+    audit = Audit.of(compared(exact, exact + np.array([0, 0.1])))  # Ten classes flip, with a lead of 0.05 < 0.1.
+    assert (audit.agreement, audit.close_call_logits) == pytest.approx((1, 0.1))
     assert audit.speed_up == pytest.approx(2 / (1 + 0.1 * 2))
 
 

@@ -13,7 +13,6 @@ from lesionary.store.records import digest_of
 _PIXELS_AT_A_TIME = {"cpu": 80_000, "cuda": 4_000_000}  # On a CPU, a batch should stay in its cache.
 _LEAST_AGREEMENT = 0.99
 _LEAST_SPEED_UP = 1.2
-_CLOSE_CALL_ERRORS = 1.5  # A lead of this many times int8's typical error is rarely overturned.
 
 
 def logits_of(network: OnnxNetwork, rgb: np.ndarray, device: str = "cpu") -> np.ndarray:
@@ -41,7 +40,7 @@ class Audit:
         seconds, (exact, rough) = compared[:, :2], np.split(compared[:, 2:], 2, axis=1)
         rivals = np.argsort(rough, axis=1)[:, -2:]
         errors = np.diff(np.take_along_axis(rough - exact, rivals, axis=1))
-        close_call = _CLOSE_CALL_ERRORS * float(np.sqrt(np.mean(errors**2)))
+        close_call = float(np.sqrt(np.mean(errors**2)))  # Four in five changes of class have a smaller lead.
         is_close = _leads(rough) < close_call
         float_s, int8_s = seconds.mean(axis=0) + 1e-9
         agreement = float(np.mean(is_close | (exact.argmax(axis=1) == rough.argmax(axis=1))))

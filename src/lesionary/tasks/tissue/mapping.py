@@ -15,7 +15,7 @@ from lesionary.tasks.tissue.measuring import Measuring, sampled, slide_colours
 from lesionary.tasks.tissue.model import TissueModel
 
 _FEWEST_TILES_FOR_INT8 = 200  # With fewer, comparing it with float costs most of what it saves.
-_AUDITED_SHARE, _AUDITED_TILES = 0.02, (32, 300)
+_AUDITED_SHARE, _FEWEST_AUDITED, _MOST_AUDITED = 0.01, 32, 300
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,13 @@ def map_slides(
 def _audit(classifier: TileClassifier, tiles: Tiles, measuring: Measuring, workspace: Workspace) -> Audit | None:
     if classifier.int8_sha256 is None or len(tiles.corners_px) < _FEWEST_TILES_FOR_INT8:
         return None
-    count = int(np.clip(_AUDITED_SHARE * len(tiles.corners_px), *_AUDITED_TILES))
-    comparison = Comparison(classifier.float_sha256, classifier.int8_sha256)
-    compared = sampled(tiles, count, replace(measuring, then=comparison), workspace)
-    return Audit.of(compared) if len(compared) else None
+    comparing, audit = replace(measuring, then=Comparison(classifier.float_sha256, classifier.int8_sha256)), None
+    first = int(np.clip(_AUDITED_SHARE * len(tiles.corners_px), _FEWEST_AUDITED, _MOST_AUDITED))
+    for count in (first, _MOST_AUDITED):  # One changed class in a small sample may be chance.
+        compared = sampled(tiles, count, comparing, workspace)
+        if not len(compared) or (audit := Audit.of(compared)).agreement == 1 or len(tiles.corners_px) < 4 * _MOST_AUDITED:
+            break
+    return audit
 
 
 def _tissue_map(

@@ -19,6 +19,7 @@ from lesionary.features.tile_bags import SlideTiles, TileBag, TileEmbedding, lat
 from lesionary.features.tile_texture import COLOUR_TEXTURE_NAMES
 from lesionary.features.tiles import ColourTexture, TileFeaturiser, TilePixels, TileScale
 from lesionary.inference.onnx_network import shared_network
+from lesionary.inference.weights import LIGHT_ENCODER
 from lesionary.progress import duration
 from lesionary.sampling.stains import TYPICAL_STAIN_LAB, lab_statistics
 from lesionary.store.cache import Cache
@@ -38,7 +39,7 @@ _SECONDS_PER_MEGAPIXEL = 0.4
 
 
 class SlideSettings(Recipe):
-    encoder: str = Field("mobilenetv3_large_100.ra_in1k", min_length=1)
+    encoder: str = Field(LIGHT_ENCODER, min_length=1)
     weights: Path | None = None
     most_tiles: int = Field(1000, ge=1, le=20_000)
     normalise: bool = True

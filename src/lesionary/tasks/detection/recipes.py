@@ -8,7 +8,7 @@ from pydantic import Field
 from lesionary.engine.encoder import find_backbone
 from lesionary.engine.method import Method
 from lesionary.features.fields import Fields
-from lesionary.inference.weights import Backbone
+from lesionary.inference.weights import LIGHT_ENCODER, Backbone
 from lesionary.learners.detection.base import DetectorLearner
 from lesionary.learners.detection.centres import CentreLearner
 from lesionary.learners.detection.crops import Augmentation
@@ -17,7 +17,7 @@ from lesionary.networks.schedule import Schedule
 from lesionary.targets.boxes import BoxHeadPlan
 from lesionary.tasks.recipe import Recipe, Setting
 
-_LIGHT_ENCODER, _PAPER_ENCODER = "mobilenetv3_large_100.ra_in1k", "inception_resnet_v2.tf_in1k"
+_PAPER_ENCODER = "inception_resnet_v2.tf_in1k"
 _UNTRAINED_ARCHITECTURE = "mobilenetv3_small_100"
 _STEPS_A_CHECKPOINT = 100
 _PAPER_DROPS = (900_000, 1_200_000)
@@ -75,7 +75,7 @@ class DetectorRecipe(Recipe):
         )
 
     def _default_encoder(self, is_small: bool) -> str:
-        return _LIGHT_ENCODER
+        return LIGHT_ENCODER
 
     def _learner(self, is_small: bool, patient_count: int, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
         raise NotImplementedError
@@ -109,7 +109,7 @@ class FasterRcnnRecipe(DetectorRecipe):
     jitter: float = Field(0.25, ge=0, le=0.5)
 
     def _default_encoder(self, is_small: bool) -> str:
-        return _LIGHT_ENCODER if is_small else _PAPER_ENCODER
+        return LIGHT_ENCODER if is_small else _PAPER_ENCODER
 
     def _learner(self, is_small: bool, patient_count: int, shared: dict[str, Any]) -> tuple[DetectorLearner, str]:
         if is_small:

@@ -88,7 +88,11 @@ def _audit(classifier: TileClassifier, tiles: Tiles, measuring: Measuring, works
     first = int(np.clip(_AUDITED_SHARE * len(tiles.corners_px), _FEWEST_AUDITED, _MOST_AUDITED))
     for count in (first, _MOST_AUDITED):  # One changed class in a small sample may be chance.
         compared = sampled(tiles, count, comparing, workspace)
-        if not len(compared) or (audit := Audit.of(compared)).agreement == 1 or len(tiles.corners_px) < 4 * _MOST_AUDITED:
+        if (
+            not len(compared)
+            or (audit := Audit.of(compared)).agreement == 1
+            or len(tiles.corners_px) < 4 * _MOST_AUDITED
+        ):
             break
     return audit
 

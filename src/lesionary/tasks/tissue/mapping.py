@@ -86,13 +86,10 @@ def _audit(classifier: TileClassifier, tiles: Tiles, measuring: Measuring, works
         return None
     comparing, audit = replace(measuring, then=Comparison(classifier.float_sha256, classifier.int8_sha256)), None
     first = int(np.clip(_AUDITED_SHARE * len(tiles.corners_px), _FEWEST_AUDITED, _MOST_AUDITED))
-    for count in (first, _MOST_AUDITED):  # One changed class in a small sample may be chance.
+    is_worth_a_second_look = len(tiles.corners_px) >= 4 * _MOST_AUDITED  # One changed class among few may be chance.
+    for count in [first, _MOST_AUDITED] if is_worth_a_second_look else [first]:
         compared = sampled(tiles, count, comparing, workspace)
-        if (
-            not len(compared)
-            or (audit := Audit.of(compared)).agreement == 1
-            or len(tiles.corners_px) < 4 * _MOST_AUDITED
-        ):
+        if not len(compared) or (audit := Audit.of(compared)).agreement == 1:
             break
     return audit
 

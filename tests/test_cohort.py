@@ -267,3 +267,8 @@ def test_a_column_with_a_standard_name_can_be_given_no_role(diagnosed, tmp_path)
     table = diagnosed.assign(segment=["S6", "S1", "S1"] * 20, split="")
     run = quick_train(table, tmp_path, method="size", columns={"segment": ""}, subgroups=["segment"])
     assert {"S1", "S6"} <= set(run.table("tables/subgroups.csv")["group"])
+
+
+def test_a_stray_full_stop_makes_no_category_of_its_own():
+    cohort = cohort_with(stage=["II", "ii.", "I", "n.o.s."])
+    assert read_variable(cohort, "stage", "").values(cohort.cases).tolist() == ["ii", "ii", "i", "n.o.s."]

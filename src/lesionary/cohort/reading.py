@@ -33,7 +33,7 @@ def read_cohort(
 ) -> Cohort:
     """Read ids and sources. `columns` maps standard names to the table's own, or to '' for none. No image is opened.
 
-    Score maps that stand `in_place_of_images`, become the cases' images. 'anything' allows a table with neither.
+    Score maps that stand `in_place_of_images` become the cases' images. 'anything' allows a table with neither.
     """
     renamed = renamed_columns(columns, STANDARD_COLUMNS)
     table = read_table(source, expected=[*STANDARD_COLUMNS, *renamed.values()], sheet=sheet)

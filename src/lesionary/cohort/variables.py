@@ -47,6 +47,8 @@ def read_variable(
         if cohort.cases and not texts and not is_lenient:
             cohort.problems.append(Problem(f"the column '{column}' {wanted_for} is empty."))
     if not is_numeric:
+        folded = set(map(fold, texts.values()))  # A stray full stop makes no category of its own.
+        texts |= {row: text[:-1] for row, text in texts.items() if text.endswith(".") and fold(text[:-1]) in folded}
         counts = Counter(texts.values())
         spelling = {fold(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
         return Variable(column, False, {row: fold(text) for row, text in texts.items()}, spelling)

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import softmax
 
 from lesionary.inference.onnx_network import OnnxNetwork, shared_network
 from lesionary.store.cache import Cache
@@ -18,11 +19,6 @@ _LEAST_SPEED_UP = 1.2
 def logits_of(network: OnnxNetwork, rgb: np.ndarray, device: str = "cpu") -> np.ndarray:
     step = max(1, _PIXELS_AT_A_TIME[device] // rgb[0, ..., 0].size)
     return np.concatenate([network(rgb[start : start + step])[0] for start in range(0, len(rgb), step)])
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -72,11 +68,11 @@ class TileClassifier:
     def __call__(self, rgb: np.ndarray, cache: Cache) -> np.ndarray:
         exact = shared_network(cache, self.float_sha256, self.device)
         if not (self.audit and self.uses_int8 and self.int8_sha256):
-            return softmax(logits_of(exact, rgb, self.device))
+            return softmax(logits_of(exact, rgb, self.device), axis=1)
         logits = logits_of(shared_network(cache, self.int8_sha256, "cpu"), rgb)
         if (is_close := _leads(logits) < self.audit.close_call_logits).any():
             logits[is_close] = logits_of(exact, rgb[is_close])
-        return softmax(logits)
+        return softmax(logits, axis=1)
 
 
 @dataclass(frozen=True)

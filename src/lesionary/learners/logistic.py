@@ -3,8 +3,8 @@
 from typing import Literal
 
 import numpy as np
+from scipy.special import softmax
 
-from lesionary.inference.tile_classifier import softmax
 from lesionary.learners.base import FitContext, Learner, Scorer
 from lesionary.learners.design import Scaling
 from lesionary.learners.examples import Examples, Inputs
@@ -25,7 +25,7 @@ class LogisticScorer(Scorer):
         return self.probabilities(inputs.of(self.featurisers[0]).values)
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
-        return softmax(self.scaling.apply(features) @ self.coefficients + self.intercepts)
+        return softmax(self.scaling.apply(features) @ self.coefficients + self.intercepts, axis=1)
 
 
 class Logistic(Learner):

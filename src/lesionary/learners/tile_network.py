@@ -3,8 +3,9 @@
 from typing import ClassVar, Literal
 
 import numpy as np
+from scipy.special import softmax
 
-from lesionary.inference.tile_classifier import logits_of, softmax
+from lesionary.inference.tile_classifier import logits_of
 from lesionary.inference.weights import Backbone
 from lesionary.learners.base import FitContext, Insight, Learner
 from lesionary.learners.examples import Examples, Inputs
@@ -24,7 +25,7 @@ class TileScorer(NetworkScorer):
     int8_onnx: Array | None = None
 
     def score(self, inputs: Inputs) -> np.ndarray:
-        return softmax(logits_of(self.network, inputs.of(self.featurisers[0]).values))
+        return softmax(logits_of(self.network, inputs.of(self.featurisers[0]).values), axis=1)
 
 
 class TileFineTuning(Learner):

@@ -6,11 +6,12 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
+from scipy.special import softmax
 
 from lesionary.features.base import Features
 from lesionary.features.score_maps import slide_features
 from lesionary.features.tile_bags import TileBag
-from lesionary.inference.tile_classifier import logits_of, softmax
+from lesionary.inference.tile_classifier import logits_of
 from lesionary.learners.base import FitContext
 from lesionary.learners.examples import Examples, Inputs
 from lesionary.learners.three_stage.models import Quadratic
@@ -74,7 +75,7 @@ def _probabilities(model: TileModel, bag: TileBag, chosen: np.ndarray) -> np.nda
     if isinstance(model, Quadratic):
         return model.probabilities(bag.embeddings[chosen].astype(np.float32))
     assert bag.pixels is not None
-    return softmax(logits_of(model.network, bag.pixels[chosen]))[:, 1]
+    return softmax(logits_of(model.network, bag.pixels[chosen]), axis=1)[:, 1]
 
 
 def bag_features(bag: TileBag, fold_models: Sequence[TileModels], compartments: Sequence[str]) -> dict[str, float]:

@@ -74,6 +74,11 @@ def take_in(
     )
 
 
+def take_in_for(target: ClassTarget, cohort: Cohort, options: ScoringOptions, covariates: Mapping[str, bool]) -> Intake:
+    """For `evaluate`: the classes, and whether they have an order, are the saved model's."""
+    return take_in(cohort, options, classes=target.classes, covariates=covariates, is_ordered=target.is_ordered)
+
+
 def _reference(cohort: Cohort, name: str, labels: Labels, label_map: Mapping[str, str]) -> Variable | None:
     variable = read_variable(cohort, name, "for --reference")
     if variable is None:

@@ -21,7 +21,7 @@ from lesionary.targets.classes import ClassTruth
 from lesionary.tasks.classes.base import ClassTask
 from lesionary.tasks.classes.feature_recipes import FEATURE_RECIPES
 from lesionary.tasks.classes.findings import ClassFindings
-from lesionary.tasks.classes.intake import take_in
+from lesionary.tasks.classes.intake import take_in, take_in_for
 from lesionary.tasks.classes.model import ClassModel
 from lesionary.tasks.classes.network_recipes import DENSENET_RECIPES, VOTING_RECIPES
 from lesionary.tasks.classes.planning import class_target, protocol_and_methods
@@ -58,9 +58,7 @@ class _ClassTask(ClassTask, LesionTask):
         self, model: ClassModel, cohort: Cohort, options: ScoringOptions, workspace: Workspace
     ) -> Study:
         target = model.predictor.head.target
-        intake = take_in(
-            cohort, options, classes=target.classes, covariates=model.covariate_is_numeric, is_ordered=target.is_ordered
-        )
+        intake = take_in_for(target, cohort, options, model.covariate_is_numeric)
         return intake.study(target, read_for_evaluation(model, cohort, intake.variables, workspace))
 
     def plan_prediction(

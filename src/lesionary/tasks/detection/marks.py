@@ -9,14 +9,13 @@ import shapely
 from lesionary.annotations.shapes import Annotations, Shape
 from lesionary.boxes.overlap import Boxes
 from lesionary.cohort.cases import Cohort
-from lesionary.cohort.labels import label_key
+from lesionary.cohort.labels import MAX_CLASSES, label_key
 from lesionary.cohort.slide_survey import SlideReading
 from lesionary.errors import LesionaryError, Problem, counted, listed
 from lesionary.targets.boxes import UNNAMED
 
 _LOOK_ALIKES = {label_key(name) for name in ("tubule", "tubules")}
 _SPELLINGS = {label_key("glomerulus-kana"): "glomerulus"}  # In the annotations of Kawazoe et al.
-_MOST_CLASSES = 50
 _TOUCHING_PX, _CRUMB_SHARE = 0.5, 0.02
 
 
@@ -113,9 +112,9 @@ def _classes(spelling: Mapping[str, str], asked: Sequence[str] | None) -> tuple[
         is_unnamed = UNNAMED in spelling.keys() - set(map(label_key, asked))
         return (*(name.strip() for name in asked), *[UNNAMED] * is_unnamed)
     found = [name for key, name in sorted(spelling.items()) if key not in _LOOK_ALIKES] or sorted(spelling.values())
-    if len(found) > _MOST_CLASSES:
+    if len(found) > MAX_CLASSES:
         raise LesionaryError(
-            f"The annotations have {len(found):,} classes ({listed(found, 5)}), and at most {_MOST_CLASSES} can be "
+            f"The annotations have {len(found):,} classes ({listed(found, 5)}), and at most {MAX_CLASSES} can be "
             "learnt. If these are the names of single objects, give the shapes a class, or merge them with --map."
         )
     return tuple(found) or (UNNAMED,)

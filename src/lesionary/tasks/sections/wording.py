@@ -2,7 +2,7 @@
 
 from lesionary.engine.model import Model
 from lesionary.errors import counted
-from lesionary.metrics.bootstrap import Estimate
+from lesionary.metrics.bootstrap import RESAMPLES, Estimate
 from lesionary.report.blocks import with_interval
 
 MAY_BE_LUCK = "Cross-validation varies more than its interval shows, so this margin may still be luck."
@@ -22,3 +22,11 @@ def training_sentence(model: Model, noun: str, metric: str, metric_title: str) -
         return f"{trained}, and has not been validated."
     score = with_interval(Estimate.from_json(model.validation[metric]))
     return f"{trained}, and reached {in_sentence(metric_title)} {score} in internal validation."
+
+
+def interval_sentence(exception: str = "") -> str:
+    method = "; ".join(filter(None, ["percentile method", exception]))
+    return (
+        f"95% intervals and paired differences come from {RESAMPLES:,} bootstrap resamples of patients ({method}). "
+        "They omit the variance of training."
+    )

@@ -25,7 +25,7 @@ from lesionary.tables.writing import csv_text
 from lesionary.targets.classes import ClassAnswers
 from lesionary.tasks.classes.base import ClassTask
 from lesionary.tasks.classes.findings import ClassFindings
-from lesionary.tasks.classes.intake import take_in
+from lesionary.tasks.classes.intake import take_in, take_in_for
 from lesionary.tasks.classes.model import ClassPredictor
 from lesionary.tasks.classes.planning import class_target, protocol_and_methods
 from lesionary.tasks.classes.report.predictions import by_urgency, chances_text, prediction_headline
@@ -82,9 +82,7 @@ class SlideClassify(ClassTask):
         self, model: SlideClassModel, cohort: Cohort, options: ScoringOptions, workspace: Workspace
     ) -> Study:
         target = model.predictor.head.target
-        intake = take_in(
-            cohort, options, classes=target.classes, covariates=model.covariate_is_numeric, is_ordered=target.is_ordered
-        )
+        intake = take_in_for(target, cohort, options, model.covariate_is_numeric)
         check_categories(model, cohort, intake.variables.covariates)
         readings = read_slides(cohort, workspace, has_scale=model.has_scale)
         leave_out_seen(model, cohort, readings)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from lesionary.errors import counted, listed
-from lesionary.metrics.bootstrap import RESAMPLES
 from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import (
     Cards,
@@ -30,6 +29,7 @@ from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section, training_section
 from lesionary.tasks.sections.lesions import methods_section, protocol_sentence
 from lesionary.tasks.sections.subgroups import subgroup_section
+from lesionary.tasks.sections.wording import interval_sentence
 from lesionary.tasks.tissue.findings import CLASS_METRICS, TissueFindings, jaccard
 from lesionary.tasks.tissue.recipes import BASELINE
 from lesionary.version import __version__
@@ -186,8 +186,5 @@ def _methods_paragraph(findings: TissueFindings) -> str:
         )
     sentences += findings.descriptions.values()
     sentences.append(protocol_sentence(findings))
-    sentences.append(
-        f"95% intervals and paired differences come from {RESAMPLES:,} bootstrap resamples of patients (percentile "
-        "method). They omit the variance of training."
-    )
+    sentences.append(interval_sentence())
     return " ".join(sentences)

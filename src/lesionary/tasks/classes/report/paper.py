@@ -3,10 +3,10 @@
 import numpy as np
 
 from lesionary.errors import listed
-from lesionary.metrics.bootstrap import RESAMPLES
 from lesionary.report.blocks import Section
 from lesionary.tasks.classes.findings import ClassFindings
 from lesionary.tasks.sections.lesions import lesion_cohort_section, lesion_sentences, protocol_sentence
+from lesionary.tasks.sections.wording import interval_sentence
 
 
 def cohort_section(findings: ClassFindings) -> Section:
@@ -36,8 +36,5 @@ def scoring_sentences(findings: ClassFindings) -> list[str]:
         sentences.append(
             f"AUC was {ranked}; other metrics were pooled over the folds, and all were averaged over repeats."
         )
-    sentences.append(
-        f"95% intervals and paired differences come from {RESAMPLES:,} bootstrap resamples of patients (percentile "
-        "method; exact binomial bounds for shares of 0% or 100%). They omit the variance of training."
-    )
+    sentences.append(interval_sentence("exact binomial bounds for shares of 0% or 100%"))
     return sentences

@@ -4,7 +4,7 @@ import math
 
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import counted
-from lesionary.metrics.bootstrap import RESAMPLES, beats_chance
+from lesionary.metrics.bootstrap import beats_chance
 from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Contents, Verdict, interval, number, with_interval
 from lesionary.report.checklist import checklist_section
@@ -13,7 +13,7 @@ from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section, training_section
 from lesionary.tasks.sections.lesions import lesion_cohort_section, lesion_sentences, methods_section, protocol_sentence
 from lesionary.tasks.sections.subgroups import subgroup_section
-from lesionary.tasks.sections.wording import MAY_BE_LUCK
+from lesionary.tasks.sections.wording import MAY_BE_LUCK, interval_sentence
 from lesionary.tasks.tags.findings import FREQUENT_POSITIVES, TagFindings
 from lesionary.tasks.tags.report import explanations, performance
 
@@ -104,8 +104,5 @@ def _methods_paragraph(findings: TagFindings) -> str:
             "AUC compared lesions within a fold wherever a fold held both kinds; other metrics were pooled over the "
             "folds, and all were averaged over repeats."
         )
-    sentences.append(
-        f"95% intervals and paired differences come from {RESAMPLES:,} bootstrap resamples of patients (percentile "
-        "method). They omit the variance of training."
-    )
+    sentences.append(interval_sentence())
     return " ".join(sentences)

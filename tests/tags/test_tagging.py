@@ -101,6 +101,23 @@ def test_v5_an_unknown_tag_stops_a_run_with_an_ontology_and_makes_a_flat_list_wi
         tag(table.assign(tags=["liver|nodle", *["liver|cyst"] * 11]), tmp_path / "c")
 
 
+def test_v5_check_finds_the_unknown_tags_that_train_finds_and_leaves_no_row_out(bodies, tag, tmp_path):
+    table = bodies.head(4).assign(tags=["liver", "", "left lung|liver", "nodle"], uncertain_tags=["cist", "", "", ""])
+    checked = lesionary.check(table, **QUIET)
+    with pytest.raises(lesionary.CohortError) as raised:
+        tag(table, tmp_path / "run")
+    assert [problem.row for problem in checked.problems] == [2, 5] and not checked.is_usable
+    assert set(checked.problems) <= set(raised.value.problems)
+    assert checked.cases["status"].tolist() == ["failed", "ok", "ok", "failed"]
+    assert "exclude each other, and were kept: row 4" in str(checked.notes)
+
+    table.to_csv(tmp_path / "cohort.csv", index=False)
+    (tmp_path / "terms.txt").write_text("liver\nleft lung\nnodule | nodle\n")
+    code = "import sys; sys.modules['torch'] = None; import lesionary.cli as c; c.main()"
+    done = python(code, "check", "cohort.csv", "--ontology", "terms.txt", "--workers", 1, cwd=tmp_path)
+    assert (done.returncode, "'cist'" in done.stdout, "'nodle'" in done.stdout) == (2, True, False), done.stderr
+
+
 def test_v5_a_cycle_stops_the_run(bodies, tag, tmp_path):
     (tmp_path / "terms.csv").write_text("term,parents\nliver,cyst\ncyst,liver\n")
     with pytest.raises(lesionary.LesionaryError, match=r"cycle|own ancestor"):

@@ -51,6 +51,7 @@ def _show(run: "lesionary.Run") -> None:
 def check(
     cohort: o.CohortPath,
     out: o.OptionalOut = None,
+    ontology: o.Ontology = None,
     columns: o.Columns = None,
     sheet: o.Sheet = None,
     classes: o.Classes = None,

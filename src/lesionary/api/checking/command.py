@@ -28,6 +28,7 @@ from lesionary.store.run_folder import claim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tables.writing import csv_text
 from lesionary.tasks.options import LabelOptions
+from lesionary.tasks.tags.intake import check_tags
 
 _COLUMNS = (
     *("case_id", "patient_id", "row", "status", "problem", "label", "modality", "size", "spacing_mm", "mpp"),
@@ -41,9 +42,13 @@ def check(
     *,
     out: Path | str | None = None,
     classes: Sequence[str] | None = None,
+    ontology: TableSource | None = None,
     **options: Unpack[LabelOptions],
 ) -> CheckResult:
-    """Read the table and all its images. With `out`, also write cases.csv and a picture of every outline."""
+    """Read the table and all its images. With `out`, also write cases.csv and a picture of every outline.
+
+    Tags are checked against `ontology` or the built-in one, as in `train`.
+    """
     with workspace_for(options, LabelOptions) as workspace:
         columns, sheet = options.get("columns"), options.get("sheet")
         cases = read_cohort(cohort, columns=columns, sheet=sheet, needs_patients=False, in_place_of_images="score maps")
@@ -51,6 +56,8 @@ def check(
             cases.notes.append("There is no column 'patient_id'. Training will need one (--column patient_id=NAME).")
         labels = read_labels(cases, classes=classes, label_map=options.get("label_map"))
         label_of_row = {row: labels.classes[index] for row, index in labels.index_of_row.items()}
+        if ontology is not None or "tags" in cases.roles:
+            check_tags(cases, ontology)
         if "split" in cases.roles and cases.cases:
             from_split_column(cases)
         inspect = (

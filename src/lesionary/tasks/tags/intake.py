@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -98,6 +98,20 @@ def read_tags(cohort: Cohort, ontology: Ontology, progress: Progress, *, allows_
         if not cohort.cases:
             cohort.problems.append(Problem(f"no row has tags. {advice}"))
     return TagTable(ontology, mentions)
+
+
+def check_tags(cohort: Cohort, source: TableSource | None) -> None:
+    """Add the problems and notes that training would find in the tags, and leave every case in."""
+    ontology = choose_ontology(cohort, source)
+    if "tags" not in cohort.roles:
+        return
+    table = TagTable(ontology, _from_cells(cohort, ontology, allows_unknown=False))
+    tagged = replace(cohort, cases=[case for case in cohort.cases if case.row in table.mentions_of_row])
+    if table.terms(tagged.cases):
+        try:
+            table.truth(table.target(tagged.cases), tagged)
+        except LesionaryError as error:
+            cohort.problems.append(Problem(str(error)))
 
 
 def _written(case: Case, column: str) -> list[str]:

@@ -6,13 +6,13 @@ from typing import Unpack
 
 import pandas as pd
 
-from lesionary.api.finishing import finished_before, publish, say_notes
+from lesionary.api.finishing import publish, run_once
 from lesionary.api.options import recorded, workspace_for
 from lesionary.api.results import Run
 from lesionary.cohort.readings import input_hashes
 from lesionary.errors import LesionaryError, counted
 from lesionary.images.formats import is_image
-from lesionary.store.run_folder import claim_folder
+from lesionary.store.run_folder import RunFolder, claim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tasks.lesions import LesionTask
 from lesionary.tasks.options import PredictionOptions, ScoringOptions
@@ -40,11 +40,12 @@ def predict(
         cohort = task.read_cohort(table, options, needs_patients=False)
         prediction = task.plan_prediction(saved, cohort, options, workspace)
         inputs = input_hashes(cohort, prediction.readings) | {"model": saved.key}
-        with claim_folder(Path(out), "predict", recorded(options), inputs, own_files=prediction.own_files) as folder:
-            if folder.is_finished:
-                return finished_before(folder, workspace)
-            say_notes(cohort, workspace)
+
+        def work(folder: RunFolder) -> Run:
             return publish(f"{task.title}: predictions", prediction.write(folder), saved.caveat, folder, cohort)
+
+        claim = claim_folder(Path(out), "predict", recorded(options), inputs, prediction.own_files)
+        return run_once(claim, cohort, workspace, work)
 
 
 def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **options: Unpack[ScoringOptions]) -> Run:
@@ -55,12 +56,13 @@ def evaluate(cohort: TableSource, *, model: Path | str, out: Path | str, **optio
         cases = task.read_cohort(cohort, options, needs_patients=True)
         study = task.plan_evaluation(saved, cases, options, workspace)
         inputs = input_hashes(cases, study.readings) | {"model": saved.key}
-        with claim_folder(Path(out), "evaluate", recorded(options), inputs, own_files=study.own_files) as folder:
-            if folder.is_finished:
-                return finished_before(folder, workspace)
-            say_notes(cases, workspace)
+
+        def work(folder: RunFolder) -> Run:
             contents = run_evaluation(task, saved, study, options.get("seed", 0), folder, workspace)
             return publish(task.title, contents, saved.caveat, folder, cases)
+
+        claim = claim_folder(Path(out), "evaluate", recorded(options), inputs, study.own_files)
+        return run_once(claim, cases, workspace, work)
 
 
 def as_table(

@@ -1,4 +1,7 @@
-"""The last steps that all verbs share."""
+"""The steps that all verbs share."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from lesionary.api.results import Run
 from lesionary.cohort.cases import Cohort
@@ -10,14 +13,17 @@ from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
 
 
-def say_notes(cohort: Cohort, workspace: Workspace) -> None:
-    for note in dict.fromkeys(cohort.notes):
-        workspace.progress.say(f"Note: {note}")
-
-
-def finished_before(folder: RunFolder, workspace: Workspace) -> Run:
-    workspace.progress.say(f"This run has already finished in {folder.path}.")
-    return Run(folder.path)
+def run_once(
+    claim: AbstractContextManager[RunFolder], cohort: Cohort, workspace: Workspace, work: Callable[[RunFolder], Run]
+) -> Run:
+    """Do the work in the claimed folder, unless it has been done there."""
+    with claim as folder:
+        if folder.is_finished:
+            workspace.progress.say(f"This run has already finished in {folder.path}.")
+            return Run(folder.path)
+        for note in dict.fromkeys(cohort.notes):
+            workspace.progress.say(f"Note: {note}")
+        return work(folder)
 
 
 def finish(folder: RunFolder, cohort: Cohort, verdict: Verdict, **results: object) -> Run:

@@ -23,7 +23,7 @@ from lesionary.importers.joining import Sheet, join_sheet
 from lesionary.importers.lidc import draft_lidc
 from lesionary.importers.pseudonyms import Key
 from lesionary.store.files import write_atomically
-from lesionary.store.run_folder import RunFolder, claim_folder
+from lesionary.store.run_folder import RunFolder, reclaim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tables.writing import csv_text
 from lesionary.tasks.options import RunOptions
@@ -122,7 +122,7 @@ def _importing(
     # The record gets no path and no hash of an input: either could give a patient away.
     with (
         workspace_for(options, RunOptions) as workspace,
-        claim_folder(out, "import", settings, {}, replace=True, guarded=[_COHORT, *subfolders]) as folder,
+        reclaim_folder(out, "import", settings, {}, guarded=[_COHORT, *subfolders]) as folder,
     ):
         yield folder, workspace.executor
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Unpack
 
 from lesionary.api.applying import as_table
-from lesionary.api.finishing import finished_before, publish, say_notes
+from lesionary.api.finishing import publish, run_once
 from lesionary.api.options import recorded, workspace_for
 from lesionary.api.results import Run
 from lesionary.cohort.readings import input_hashes
 from lesionary.errors import LesionaryError
-from lesionary.store.run_folder import claim_folder
+from lesionary.store.run_folder import RunFolder, claim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tasks.lesions import LesionModel, LesionTask, NewLesions
 from lesionary.tasks.options import TableOptions
@@ -50,9 +50,10 @@ def similar(
         new = NewLesions.read(saved, cohort, workspace)
         settings = recorded(options) | {"count": count, "show_reports": show_reports}
         inputs = input_hashes(cohort, new.readings) | {"model": saved.key, "index": known.key}
-        with claim_folder(Path(out), "similar", settings, inputs) as folder:
-            if folder.is_finished:
-                return finished_before(folder, workspace)
-            say_notes(cohort, workspace)
+
+        def work(folder: RunFolder) -> Run:
             found = write_similar(task, saved, known, new, folder, workspace, count=count, shows_reports=show_reports)
             return publish(f"{task.title}: similar lesions", found, saved.caveat, folder, cohort)
+
+        claim = claim_folder(Path(out), "similar", settings, inputs, ())
+        return run_once(claim, cohort, workspace, work)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from lesionary.api.finishing import finished_before, publish, say_notes
+from lesionary.api.finishing import publish, run_once
 from lesionary.api.options import recorded, workspace_for
 from lesionary.api.results import Run
 from lesionary.cohort.readings import input_hashes
 from lesionary.errors import LesionaryError
-from lesionary.store.run_folder import claim_folder
+from lesionary.store.run_folder import RunFolder, claim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tasks.options import StudyOptions
 from lesionary.tasks.register import refuse_foreign_options, task_named
@@ -56,10 +56,11 @@ def _run(task: Task, request: Request, source: TableSource, out: Path | str) -> 
         featurisers = [featuriser for method in plan.methods.values() for featuriser in method.featurisers]
         networks = sorted({sha256 for featuriser in featurisers for sha256 in featuriser.network_hashes})
         inputs = input_hashes(cohort, plan.study.readings) | {"networks": networks, **plan.other_inputs}
-        with claim_folder(Path(out), request.command, settings, inputs, own_files=plan.own_files) as folder:
-            if folder.is_finished:
-                return finished_before(folder, workspace)
-            say_notes(cohort, workspace)
+
+        def work(folder: RunFolder) -> Run:
             contents, model = run_study(task, plan, folder, workspace)
             results = {"protocol": plan.protocol.description, "chosen": task.chosen(model) if model else {}}
             return publish(task.title, contents, request.caveat, folder, cohort, **results)
+
+        claim = claim_folder(Path(out), request.command, settings, inputs, plan.own_files)
+        return run_once(claim, cohort, workspace, work)

@@ -37,10 +37,11 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     try:
         yield partial
         if path.exists():
-            # Files that someone else put there move along, so nothing of theirs is lost.
-            for entry in path.iterdir():
-                if not (partial / entry.name).exists():
-                    entry.rename(partial / entry.name)
+            # Files that someone else put there are copied along, so nothing of theirs is lost if this fails.
+            replaced = [entry.name for entry in partial.iterdir()]
+            shutil.copytree(
+                path, partial, symlinks=True, ignore=lambda at, _: replaced * (Path(at) == path), dirs_exist_ok=True
+            )
             shutil.rmtree(path.rename(_partial_name(path)))
         partial.rename(path)
     finally:

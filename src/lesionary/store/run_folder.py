@@ -53,20 +53,49 @@ class RunFolder:
 
 @contextmanager
 def claim_folder(
-    path: Path,
-    command: str,
-    settings: Mapping[str, object],
-    inputs: Mapping[str, object],
-    *,
-    replace: bool = False,
-    guarded: Sequence[str] = (),
-    own_files: Sequence[str] = (),
+    path: Path, command: str, settings: Mapping[str, object], inputs: Mapping[str, object], own_files: Sequence[str]
 ) -> Iterator[RunFolder]:
-    """Lock `path` for this run. With `replace`, an earlier run of the same command gives way whatever its inputs.
+    """Lock `path` for a run that starts or resumes there. `own_files` names its outputs beyond the usual ones."""
+    record = _new_record(command, settings, inputs)
+    with _locked(path, own_files) as earlier:
+        if earlier and earlier["identity"] != record["identity"]:
+            raise _taken_by(earlier, path, record)
+        if earlier and earlier["status"] == "finished" and _is_intact(path, earlier["files"]):
+            yield RunFolder(path, earlier, is_finished=True)
+            return
+        for name in _changed(path, earlier["files"] if earlier else {}):  # The user may have worked on it.
+            (path / name).rename(path / f"{name}.edited-{sha256_of(path / name)[:6]}")
+        yield _started(RunFolder(path, record))
 
-    `guarded` names further outputs, of which a user may have their own or an edited one. Those are never replaced.
-    `own_files` names further outputs that are treated as the usual ones: a folder that has them already is refused.
+
+@contextmanager
+def reclaim_folder(
+    path: Path, command: str, settings: Mapping[str, object], inputs: Mapping[str, object], guarded: Sequence[str] = ()
+) -> Iterator[RunFolder]:
+    """Lock `path` for a run that replaces any earlier one of its command.
+
+    `guarded` names outputs of which a user may have an edited one. Those are never replaced.
     """
+    record = _new_record(command, settings, inputs)
+    with _locked(path, guarded) as earlier:
+        if earlier and earlier["command"] != command:
+            raise _taken_by(earlier, path, record)
+        recorded = earlier["files"] if earlier else {}
+        kept = {name: recorded[name] for name in _present(path, recorded) if name.split("/")[0] in guarded}
+        if edited := _changed(path, dict.fromkeys(guarded, "") | kept):
+            raise LesionaryError(
+                f"{path / edited[0]} has changed since lesionary wrote it. Move it, or give another -o."
+            )
+        yield _started(RunFolder(path, record | {"files": kept}, guarded=guarded))
+
+
+@contextmanager
+def _locked(path: Path, own_files: Sequence[str]) -> Iterator[dict[str, Any] | None]:
+    """Yields the record of the run that was here before, if one was."""
+
+    def outputs() -> list[str]:
+        return [name for name in (*_OUTPUTS, *own_files) if (path / name).exists()]
+
     if path.exists() and not path.is_dir():
         raise LesionaryError(f"{path} is a file. Give -o a folder.")
     path.mkdir(parents=True, exist_ok=True)
@@ -75,48 +104,36 @@ def claim_folder(
     except Timeout:
         raise LesionaryError(f"Another lesionary command is writing to {path}. Wait, or give another -o.") from None
     with lock:
-        identity = digest_of(command, settings, inputs)
         earlier = read_record(path) if (path / RECORD).exists() else None
-        if earlier is None:
-            if taken := [name for name in (*_OUTPUTS, *guarded, *own_files) if (path / name).exists()]:
-                raise LesionaryError(f"{path} already holds {listed(taken)}, from elsewhere. Give -o a new folder.")
-        elif earlier["identity"] == identity and not replace:
-            if earlier["status"] == "finished" and _is_intact(path, earlier["files"]):
-                yield RunFolder(path, earlier, is_finished=True)
-                return
-            for name in _changed(path, earlier["files"]):  # The user may have worked on it.
-                (path / name).rename(path / f"{name}.edited-{sha256_of(path / name)[:6]}")
-        elif not (replace and earlier["command"] == command):
-            raise LesionaryError(
-                f"{path} holds a different run ({_difference(earlier, command, settings)}). Give -o a new folder; "
-                "finished work is reused through the cache."
-            )
-        recorded = earlier.get("files", {}) if earlier else {}
-        kept = {name: recorded[name] for name in _present(path, recorded) if name.split("/")[0] in guarded}
-        if edited := _changed(path, dict.fromkeys(guarded, "") | kept):
-            raise LesionaryError(
-                f"{path / edited[0]} has changed since lesionary wrote it. Move it, or give another -o."
-            )
-        remove_partials(path)
-        record = {
-            "format_version": FORMAT_VERSION,
-            "command": command,
-            "status": "started",
-            "started": _now(),
-            "identity": identity,
-            "settings": settings,
-            "versions": {"lesionary": __version__, "python": platform.python_version(), **_library_versions()},
-            "inputs": inputs,
-            "files": kept,
-        }
-        write_atomically(path / RECORD, json.dumps(record, indent=1))
+        if earlier is None and outputs():
+            raise LesionaryError(f"{path} already holds {listed(outputs())}, from elsewhere. Give -o a new folder.")
         try:
-            yield RunFolder(path, record, guarded=guarded)
+            yield earlier
         except LesionaryError:
             # A run that was refused before it wrote anything must not stand in the way of its correction.
-            if earlier is None and not any((path / name).exists() for name in (*_OUTPUTS, *guarded, *own_files)):
-                (path / RECORD).unlink()
+            if earlier is None and not outputs():
+                (path / RECORD).unlink(missing_ok=True)
             raise
+
+
+def _new_record(command: str, settings: Mapping[str, object], inputs: Mapping[str, object]) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": command,
+        "status": "started",
+        "started": _now(),
+        "identity": digest_of(command, settings, inputs),
+        "settings": settings,
+        "versions": {"lesionary": __version__, "python": platform.python_version(), **_library_versions()},
+        "inputs": inputs,
+        "files": {},
+    }
+
+
+def _started(folder: RunFolder) -> RunFolder:
+    remove_partials(folder.path)
+    write_atomically(folder.path / RECORD, json.dumps(folder.record, indent=1))
+    return folder
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -125,7 +142,7 @@ def read_record(path: Path) -> dict[str, Any]:
         if record["format_version"] > FORMAT_VERSION:
             raise LesionaryError(f"The run in {path} was written by a newer lesionary. Upgrade lesionary.")
         if {"identity", "status", "command", "settings"} <= record.keys():
-            return record
+            return {"files": {}, **record}
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         pass
     raise LesionaryError(f"{path} has no {RECORD} that lesionary wrote. Give another folder.")
@@ -146,11 +163,17 @@ def _is_intact(path: Path, checksums: Mapping[str, str]) -> bool:
     return all((path / name).is_file() and sha256_of(path / name) == sha256 for name, sha256 in checksums.items())
 
 
-def _difference(earlier: Mapping[str, Any], command: str, settings: Mapping[str, object]) -> str:
-    if earlier["command"] != command:
-        return f"of '{earlier['command']}'"
-    changed = [name for name, value in settings.items() if digest_of(value) != digest_of(earlier["settings"].get(name))]
-    return f"with other settings: {listed(changed)}" if changed else "the table, its images or the model have changed"
+def _taken_by(earlier: Mapping[str, Any], path: Path, record: Mapping[str, Any]) -> LesionaryError:
+    before, now = earlier["settings"], record["settings"]
+    if earlier["command"] != record["command"]:
+        difference = f"of '{earlier['command']}'"
+    elif changed := [name for name in {**now, **before} if digest_of(now.get(name)) != digest_of(before.get(name))]:
+        difference = f"with other settings: {listed(changed)}"
+    else:
+        difference = "the table, its images or the model have changed"
+    return LesionaryError(
+        f"{path} holds a different run ({difference}). Give -o a new folder; finished work is reused through the cache."
+    )
 
 
 def _library_versions() -> dict[str, str]:

@@ -24,7 +24,7 @@ from lesionary.errors import Problem, counted, listed
 from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Bullets, Report, Section, Verdict
 from lesionary.report.page import write_report
-from lesionary.store.run_folder import claim_folder
+from lesionary.store.run_folder import reclaim_folder
 from lesionary.tables.reading import TableSource
 from lesionary.tables.writing import csv_text
 from lesionary.tasks.options import LabelOptions
@@ -70,7 +70,7 @@ def check(
         report_path = None
         if out is not None:
             inputs = input_hashes(cases, [inspection.readings[case.row] for case in cases.cases])
-            with claim_folder(Path(out), "check", recorded(options), inputs, replace=True) as folder:
+            with reclaim_folder(Path(out), "check", recorded(options), inputs) as folder:
                 folder.write("cases.csv", csv_text(table))
                 sections = [Section("Problems", [Bullets(list(map(str, problems)))])] if problems else []
                 sections += [*notes_section(cases), inspection.pictures()]

@@ -1,7 +1,7 @@
 """The commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,6 +9,14 @@ import lesionary
 from lesionary.cli import options as o
 from lesionary.cli.importing import import_app
 from lesionary.cli.mining import mine, train_relations
+from lesionary.tasks.options import (
+    LabelOptions,
+    PredictionOptions,
+    RunOptions,
+    ScoringOptions,
+    StudyOptions,
+    TableOptions,
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -19,8 +27,6 @@ app = typer.Typer(
 cache_app = typer.Typer(no_args_is_help=True, help="Look at or empty the cache, which holds patients' pixels.")
 app.add_typer(cache_app, name="cache")
 app.add_typer(import_app, name="import")
-
-SOME_FAILED = 3
 
 
 def _show_version(is_asked: bool) -> None:
@@ -44,157 +50,63 @@ def _show(run: "lesionary.Run") -> None:
         for failure in run.failures.head(20).itertuples():
             typer.echo(f"Failed: row {failure.row} ({failure.case_id}): {failure.problem}", err=True)
         typer.echo(f"Failed cases: {len(run.failures):,}. See {run.folder / 'failures.csv'}.", err=True)
-        raise typer.Exit(SOME_FAILED)
+        raise typer.Exit(o.SOME_FAILED)
 
 
 @app.command()
+@o.taking(LabelOptions)
 def check(
     cohort: o.CohortPath,
     out: o.OptionalOut = None,
-    ontology: o.Ontology = None,
-    columns: o.Columns = None,
-    sheet: o.Sheet = None,
     classes: o.Classes = None,
-    label_map: o.LabelMap = None,
-    device: o.Device = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    cache: o.CacheFolder = None,
-    quiet: o.Quiet = False,
+    ontology: o.Ontology = None,
+    **options: Any,
 ) -> None:
     """Read a cohort and report every problem at once. With -o, draw every outline too."""
     result = lesionary.check(**o.api_arguments(locals()))
     print(result)
-    raise typer.Exit(2 if not result.is_usable else SOME_FAILED if result.problems else 0)
+    raise typer.Exit(2 if not result.is_usable else o.SOME_FAILED if result.problems else 0)
 
 
 @app.command()
+@o.taking(StudyOptions)
 def train(
     cohort: o.CohortPath,
     task: o.Task,
     out: o.Out,
     method: o.Method = None,
-    covariates: o.Covariates = None,
-    settings: o.Settings = None,
-    recipe: o.Recipe = None,
-    max_miss_rate: o.MaxMissRate = None,
-    ontology: o.Ontology = None,
-    columns: o.Columns = None,
-    sheet: o.Sheet = None,
-    classes: o.Classes = None,
-    label_map: o.LabelMap = None,
-    fully_annotated: o.FullyAnnotated = False,
-    skip_bad: o.SkipBad = False,
-    horizon: o.Horizon = None,
-    permutations: o.Permutations = None,
-    tissue_model: o.TissueModel = None,
-    compartments: o.Compartments = None,
-    folds: o.Folds = None,
-    repeats: o.Repeats = None,
-    learning_curve: o.LearningCurve = False,
-    seed: o.Seed = 0,
-    subgroups: o.Subgroups = None,
-    references: o.References = None,
-    event_values: o.EventValues = None,
-    time_unit: o.TimeUnit = None,
     no_validate: o.NoValidate = False,
-    device: o.Device = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    cache: o.CacheFolder = None,
-    quiet: o.Quiet = False,
+    **options: Any,
 ) -> None:
     """Cross-validate a method, write a report, and save the model in DIR/model."""
     _show(lesionary.train(**o.api_arguments(locals())))
 
 
 @app.command()
-def compare(
-    cohort: o.CohortPath,
-    task: o.Task,
-    out: o.Out,
-    methods: o.Methods,
-    covariates: o.Covariates = None,
-    settings: o.Settings = None,
-    recipe: o.Recipe = None,
-    max_miss_rate: o.MaxMissRate = None,
-    ontology: o.Ontology = None,
-    columns: o.Columns = None,
-    sheet: o.Sheet = None,
-    classes: o.Classes = None,
-    label_map: o.LabelMap = None,
-    fully_annotated: o.FullyAnnotated = False,
-    skip_bad: o.SkipBad = False,
-    horizon: o.Horizon = None,
-    permutations: o.Permutations = None,
-    tissue_model: o.TissueModel = None,
-    compartments: o.Compartments = None,
-    folds: o.Folds = None,
-    repeats: o.Repeats = None,
-    learning_curve: o.LearningCurve = False,
-    seed: o.Seed = 0,
-    subgroups: o.Subgroups = None,
-    references: o.References = None,
-    event_values: o.EventValues = None,
-    time_unit: o.TimeUnit = None,
-    device: o.Device = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    cache: o.CacheFolder = None,
-    quiet: o.Quiet = False,
-) -> None:
+@o.taking(StudyOptions)
+def compare(cohort: o.CohortPath, task: o.Task, out: o.Out, methods: o.Methods, **options: Any) -> None:
     """Validate several methods on the same folds, with paired differences."""
     _show(lesionary.compare(**o.api_arguments(locals())))
 
 
 @app.command()
-def evaluate(
-    cohort: o.CohortPath,
-    model: o.Model,
-    out: o.Out,
-    columns: o.Columns = None,
-    sheet: o.Sheet = None,
-    label_map: o.LabelMap = None,
-    fully_annotated: o.FullyAnnotated = False,
-    seed: o.Seed = 0,
-    subgroups: o.Subgroups = None,
-    references: o.References = None,
-    event_values: o.EventValues = None,
-    time_unit: o.TimeUnit = None,
-    device: o.Device = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    cache: o.CacheFolder = None,
-    quiet: o.Quiet = False,
-) -> None:
+@o.taking(ScoringOptions)
+def evaluate(cohort: o.CohortPath, model: o.Model, out: o.Out, **options: Any) -> None:
     """Validate a saved model on an external, labelled cohort."""
     _show(lesionary.evaluate(**o.api_arguments(locals())))
 
 
 @app.command()
+@o.taking(PredictionOptions)
 def predict(
-    cases: o.Cases,
-    model: o.Model,
-    out: o.Out,
-    masks: o.Masks = None,
-    cells: o.Cells = None,
-    precision: Annotated[
-        str | None,
-        typer.Option("--precision", metavar="auto|float", help="float keeps a tile network from using int8."),
-    ] = None,
-    columns: o.Columns = None,
-    sheet: o.Sheet = None,
-    device: o.Device = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    cache: o.CacheFolder = None,
-    quiet: o.Quiet = False,
+    cases: o.Cases, model: o.Model, out: o.Out, masks: o.Masks = None, cells: o.Cells = None, **options: Any
 ) -> None:
     """Predict new cases with a saved model. No labels are needed."""
     _show(lesionary.predict(**o.api_arguments(locals())))
 
 
 @app.command()
+@o.taking(TableOptions)
 def similar(
     cases: o.Cases,
     model: o.Model,
@@ -206,13 +118,7 @@ def similar(
     show_reports: Annotated[bool, typer.Option("--show-reports", help="Also write their report text.")] = False,
     masks: o.Masks = None,
     cells: o.Cells = None,
-    columns: o.Columns = None,
-    sheet: o.Sheet = None,
-    device: o.Device = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    cache: o.CacheFolder = None,
-    quiet: o.Quiet = False,
+    **options: Any,
 ) -> None:
     """Show the most similar training lesions of other patients."""
     _show(lesionary.similar(**o.api_arguments(locals())))
@@ -223,15 +129,8 @@ app.command()(train_relations)
 
 
 @app.command()
-def demo(
-    task: o.Task = "triage",
-    out: o.OptionalOut = None,
-    device: o.Device = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    cache: o.CacheFolder = None,
-    quiet: o.Quiet = False,
-) -> None:
+@o.taking(RunOptions)
+def demo(task: o.Task = "triage", out: o.OptionalOut = None, **options: Any) -> None:
     """Run the whole job on generated phantoms. Nothing is downloaded."""
     _show(lesionary.demo(**o.api_arguments(locals())))
 

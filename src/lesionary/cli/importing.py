@@ -11,8 +11,6 @@ from lesionary.cli import options as o
 
 import_app = typer.Typer(no_args_is_help=True, help="Draft a cohort table from an export or a public data set.")
 
-_SOME_FAILED = 3
-
 Source = Annotated[Path, Argument(metavar="FOLDER", help="Searched with all its subfolders.")]
 Masks = Annotated[Path | None, Option("--masks", metavar="DIR", help="NRRD or NIfTI masks, paired by geometry.")]
 
@@ -49,7 +47,7 @@ Keep = Annotated[
 
 def _show(result: "lesionary.ImportResult") -> None:
     print(result)
-    raise typer.Exit(_SOME_FAILED if len(result.failures) else 0)
+    raise typer.Exit(o.SOME_FAILED if len(result.failures) else 0)
 
 
 @import_app.command()

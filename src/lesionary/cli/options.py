@@ -1,6 +1,7 @@
 """The command line's options, and their way to the API's keyword arguments."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 from lesionary.errors import LesionaryError
 
+SOME_FAILED = 3  # The exit status.
 _TABLE, _STUDY, _METHOD, _MACHINE = "Your table", "Validation", "Method", "Machine"
 _RISK = "Risk"
 
@@ -95,6 +97,9 @@ MaxMissRate = Annotated[
     _option("--max-miss-rate", metavar="SHARE", panel=_METHOD, help="Say unsure rather than miss more, such as 0.05."),
 ]
 
+Precision = Annotated[
+    str | None, _option("--precision", metavar="auto|float", help="float keeps a tile network from using int8.")
+]
 Device = Annotated[
     str | None, _option("--device", metavar="auto|cpu|cuda", panel=_MACHINE, help="Where networks train.")
 ]
@@ -108,12 +113,61 @@ CacheFolder = Annotated[
 ]
 Quiet = Annotated[bool, _option("--quiet", "-q", panel=_MACHINE, help="No progress bars or notes.")]
 
+# By the API's names, in the order of --help.
+_SHARED = {
+    "covariates": Covariates,
+    "settings": Settings,
+    "recipe": Recipe,
+    "max_miss_rate": MaxMissRate,
+    "precision": Precision,
+    "ontology": Ontology,
+    "columns": Columns,
+    "sheet": Sheet,
+    "classes": Classes,
+    "label_map": LabelMap,
+    "fully_annotated": FullyAnnotated,
+    "skip_bad": SkipBad,
+    "folds": Folds,
+    "repeats": Repeats,
+    "learning_curve": LearningCurve,
+    "seed": Seed,
+    "subgroups": Subgroups,
+    "references": References,
+    "event_values": EventValues,
+    "time_unit": TimeUnit,
+    "horizon": Horizon,
+    "permutations": Permutations,
+    "tissue_model": TissueModel,
+    "compartments": Compartments,
+    "device": Device,
+    "workers": Workers,
+    "scheduler": Scheduler,
+    "cache": CacheFolder,
+    "quiet": Quiet,
+}
 _PAIR_OPTIONS = {"columns": "--column", "label_map": "--map", "settings": "--set", "cells": "--cell"}
+
+
+def taking(api_options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Spell a command's `**options` out for typer, as the keys of the API's dictionary of options."""
+
+    def spell_out(command: Callable[..., None]) -> Callable[..., None]:
+        *own, _ = inspect.signature(command).parameters.values()
+        names = sorted(api_options.__optional_keys__, key=list(_SHARED).index)
+        shared = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_SHARED[name])
+            for name in names
+        ]
+        command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+        return command
+
+    return spell_out
 
 
 def api_arguments(parsed: Mapping[str, Any]) -> dict[str, Any]:
     """A command's parameters carry the API's names; this converts the values that differ in form."""
-    arguments = {name: value for name, value in parsed.items() if value is not None}
+    given = {**parsed, **parsed.get("options", {}), "options": None}
+    arguments = {name: value for name, value in given.items() if value is not None}
     for name in _PAIR_OPTIONS.keys() & arguments.keys():
         if bare := [pair for pair in arguments[name] if "=" not in pair]:
             raise LesionaryError(f"{_PAIR_OPTIONS[name]} takes NAME=VALUE, not '{bare[0]}'.")

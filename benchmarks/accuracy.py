@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from harness import Bench, bench, estimate, show
+from harness import Bench, estimate, run_parts, show
 
 import lesionary
 
@@ -72,7 +72,4 @@ def chance(place: Bench) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"triage": triage, "small": small, "chance": chance}
-    with bench(__doc__, list(parts)) as chosen:
-        for part in chosen.parts:
-            parts[part](chosen)
+    run_parts(__doc__, {"triage": triage, "small": small, "chance": chance})

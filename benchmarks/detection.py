@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import shapely
 import tifffile
-from harness import Bench, bench, estimate, show, timed, timed_command
+from harness import Bench, estimate, run_parts, show, timed, timed_command
 from PIL import Image
 
 import lesionary
@@ -131,15 +131,14 @@ def sahi(b: Bench) -> None:
 
 
 if __name__ == "__main__":
-    parts = {
-        "glomeruli": glomeruli,
-        "faster-rcnn": lambda b: glomeruli(b, "faster-rcnn"),
-        "kidney": kidney,
-        "shift": grid_shift,
-        "speed": speed,
-        "sahi": sahi,
-    }
-    with bench(__doc__, list(parts)) as b:
-        b.out.mkdir(parents=True, exist_ok=True)
-        for part in b.parts:
-            parts[part](b)
+    run_parts(
+        __doc__,
+        {
+            "glomeruli": glomeruli,
+            "faster-rcnn": lambda b: glomeruli(b, "faster-rcnn"),
+            "kidney": kidney,
+            "shift": grid_shift,
+            "speed": speed,
+            "sahi": sahi,
+        },
+    )

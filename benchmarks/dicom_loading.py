@@ -1,7 +1,4 @@
-"""DICOM on generated files: time for one lesion, memory against cohort size, and from an export to a report.
-
-python benchmarks/dicom_loading.py [speed] [memory] [export]
-"""
+"""DICOM on generated files: time for one lesion, memory against cohort size, and from an export to a report."""
 
 import shutil
 import statistics
@@ -16,6 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import SimpleITK as sitk
+from harness import Bench, run_parts
 
 import lesionary
 
@@ -52,7 +50,8 @@ def seconds(work: Callable[[], object]) -> tuple[float, float]:
     return time.perf_counter() - wall, time.process_time() - cpu
 
 
-def speed(folder: Path) -> None:
+def speed(b: Bench) -> None:
+    folder = b.emptied("speed")
     scan, sphere = chest((400, 512, 512), 0, 12)
     series = write_like_a_scanner(scan, folder / "ct")
     masks = {
@@ -107,7 +106,8 @@ def import_export(folder: Path) -> float:
     return command("import", "dicom", "export", *options, folder=folder)[0]
 
 
-def memory(folder: Path) -> None:
+def memory(b: Bench) -> None:
+    folder = b.emptied("memory")
     export_of(80, folder)
     import_export(folder)
     cohort = pd.read_csv(folder / "study" / "cohort.csv", dtype=str)
@@ -120,7 +120,8 @@ def memory(folder: Path) -> None:
             print(f"  {count} cases in {name}: peak {peak_mb:.0f} MB, {wall:.1f} s")
 
 
-def export(folder: Path) -> None:
+def export(b: Bench) -> None:
+    folder = b.emptied("export")
     export_of(80, folder)
     importing = import_export(folder)
     options = "--task", "classify", "--column", "label=Histology", "-o", "run"
@@ -143,7 +144,4 @@ def export(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "memory": memory, "export": export}
-    for part in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[part](Path(scratch))
+    run_parts(__doc__, {"speed": speed, "memory": memory, "export": export})

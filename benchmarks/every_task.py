@@ -2,8 +2,9 @@
 
 import json
 import shutil
+from functools import partial
 
-from harness import Bench, bench, show, timed, timed_command
+from harness import Bench, run_parts, show, timed, timed_command
 from studies import demo_study
 
 from lesionary.tasks.register import TASKS, task_named
@@ -11,7 +12,7 @@ from lesionary.tasks.register import TASKS, task_named
 API = "import json, sys, lesionary; getattr(lesionary, sys.argv[1])(sys.argv[2], **json.loads(sys.argv[3]), quiet=True)"
 
 
-def task_rows(b: Bench, task: str) -> list[dict[str, object]]:
+def time_task(task: str, b: Bench) -> None:
     cells: dict[str, dict[str, object]] = {}
     for times in (1, 10):
         tables, options = demo_study(task, b.out / f"{task}-{times}", times)
@@ -32,10 +33,10 @@ def task_rows(b: Bench, task: str) -> list[dict[str, object]]:
             }
             for way, (seconds, peak_mb) in costs.items():
                 cells.setdefault(verb, {})[f"{way}, {times}×"] = f"{seconds:.1f} s, {peak_mb:,.0f} MB"
-    return [{"Task": task, "Verb": verb} | row for verb, row in cells.items()]
+    show(task, [{"Task": task, "Verb": verb} | row for verb, row in cells.items()])
 
 
-def check_rows(b: Bench) -> list[dict[str, object]]:
+def time_check(b: Bench) -> None:
     lines = (demo_study("triage", b.out / "checked", 70)[0] / "cohort.csv").read_text().splitlines()
     rows = []
     for count in (1000, 10_000):
@@ -43,10 +44,8 @@ def check_rows(b: Bench) -> list[dict[str, object]]:
         shutil.rmtree(out := b.out / "runs", ignore_errors=True)
         seconds, peak_mb = timed_command("check", table, "-o", out / "check", "--cache", out / "cache", "-q")
         rows.append({"Cases": f"{count:,}", "Seconds": f"{seconds:.1f}", "Peak MB": f"{peak_mb:,.0f}"})
-    return rows
+    show("check", rows)
 
 
 if __name__ == "__main__":
-    with bench(__doc__, [*TASKS, "check"]) as b:
-        for part in b.parts:
-            show(part, check_rows(b) if part == "check" else task_rows(b, part))
+    run_parts(__doc__, {task: partial(time_task, task) for task in TASKS} | {"check": time_check})

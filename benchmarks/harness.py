@@ -1,12 +1,13 @@
 """What the benchmarks share: the data's place, timing with memory, and Markdown tables."""
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +23,11 @@ _DEFAULT_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 class Bench:
     data: Path
     out: Path
-    parts: list[str]
+
+    def emptied(self, name: str) -> Path:
+        shutil.rmtree(folder := self.out / name, ignore_errors=True)
+        folder.mkdir(parents=True)
+        return folder
 
     def table(self, name: str) -> pd.DataFrame:
         """A cohort with absolute paths, so that it can be changed and saved anywhere."""
@@ -33,16 +38,19 @@ class Bench:
         )
 
 
-@contextmanager
-def bench(description: str | None, parts: Sequence[str] = ()) -> Iterator[Bench]:
+def run_parts(description: str | None, parts: Mapping[str, Callable[[Bench], object]]) -> None:
+    """A script's main function. With several parts, --only picks among them."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, default=_DEFAULT_DATA, help="the folder of public cohorts")
     parser.add_argument("--out", type=Path, help="keep the runs here; running again then resumes")
-    if parts:
-        parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    if len(parts) > 1:
+        parser.add_argument("--only", nargs="+", choices=parts)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        yield Bench(arguments.data.resolve(), arguments.out or Path(scratch), getattr(arguments, "only", []))
+        bench = Bench(arguments.data.resolve(), (arguments.out or Path(scratch)).resolve())
+        bench.out.mkdir(parents=True, exist_ok=True)
+        for name in getattr(arguments, "only", None) or parts:
+            parts[name](bench)
 
 
 def timed(*arguments: object, python: str = sys.executable) -> tuple[float, float]:

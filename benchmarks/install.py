@@ -7,7 +7,7 @@ import time
 import venv
 from pathlib import Path
 
-from harness import Bench, bench, show
+from harness import Bench, run_parts, show
 
 from lesionary.tasks.register import TASKS
 
@@ -56,7 +56,4 @@ def wheels(b: Bench) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"install": installed, "wheels": wheels}
-    with bench(__doc__, list(parts)) as b:
-        for part in b.parts:
-            parts[part](b)
+    run_parts(__doc__, {"install": installed, "wheels": wheels})

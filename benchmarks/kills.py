@@ -4,10 +4,13 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import Bench, bench, show
+import pandas as pd
+from dicom_loading import export_of
+from harness import Bench, run_parts, show, timed_command
 from studies import demo_study
 
 import lesionary
@@ -64,18 +67,41 @@ def killed_and_resumed(arguments: list[object], folder: Path, rng: np.random.Gen
     return {"Kills": kills, "Runs finished": finished, "With another result": different, "Saved pieces lost": lost}
 
 
-def task_rows(b: Bench, task: str) -> list[dict[str, object]]:
-    folder, rng = b.out / task, np.random.default_rng(0)
-    tables, options = demo_study(task, folder / "phantoms")
-    training = killed_and_resumed(["train", tables / "cohort.csv", "--task", task, *options], folder / "train", rng)
-    predicting = ["predict", tables / "cohort.csv", "--model", folder / "train/whole/model"]
-    return [
-        {"Command": f"train --task {task}"} | training,
-        {"Command": f"predict, {task}"} | killed_and_resumed(predicting, folder / "predict", rng),
+def show_kills(title: str, commands: dict[str, list[object]], folder: Path) -> None:
+    """In their order, so that a later command can use the model in `folder/train/whole`."""
+    rng = np.random.default_rng(0)
+    rows = [
+        {"Command": name} | killed_and_resumed([*name.split(), *arguments], folder / name, rng)
+        for name, arguments in commands.items()
     ]
+    show(title, rows)
+
+
+def of_task(task: str, b: Bench) -> None:
+    folder = b.out / task
+    tables, options = demo_study(task, folder / "phantoms")
+    table, model = tables / "cohort.csv", folder / "train/whole/model"
+    show_kills(task, {"train": [table, "--task", task, *options], "predict": [table, "--model", model]}, folder)
+
+
+def of_other_commands(b: Bench) -> None:
+    folder = b.emptied("others")
+    tables, options = demo_study("triage", folder / "phantoms")
+    cases, others = pd.read_csv(tables / "cohort.csv", dtype=str), tables / "others.csv"
+    is_trained_on = cases["patient_id"] < cases["patient_id"].sort_values().iloc[len(cases) // 2]
+    cases[is_trained_on].to_csv(table := tables / "half.csv", index=False)
+    cases[~is_trained_on].to_csv(others, index=False)
+    timed_command("train", table, "--task", "triage", *options, "--no-validate", "-o", model := folder / "model", "-q")
+    export_of(40, folder)
+    commands = {
+        "check": [tables / "cohort.csv"],
+        "compare": [table, "--task", "triage", "--method", "size", "--method", "radiomics"],
+        "evaluate": [others, "--model", model],
+        "similar": [others, "--model", model],
+        "import dicom": [folder / "export", "--masks", folder / "masks"],
+    }
+    show_kills("others", commands, folder)
 
 
 if __name__ == "__main__":
-    with bench(__doc__, list(TASKS)) as b:
-        for task in b.parts:
-            show(task, task_rows(b, task))
+    run_parts(__doc__, {task: partial(of_task, task) for task in TASKS} | {"others": of_other_commands})

@@ -4,7 +4,7 @@ import hashlib
 import os
 
 import pandas as pd
-from harness import Bench, bench, show, timed_command
+from harness import Bench, run_parts, show, timed_command
 
 import lesionary
 from lesionary.ontology.terms import Ontology, Term
@@ -83,8 +83,4 @@ def speed(place: Bench) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "network": network, "speed": speed}
-    with bench(__doc__, list(parts)) as chosen:
-        chosen.out.mkdir(parents=True, exist_ok=True)
-        for part in chosen.parts:
-            parts[part](chosen)
+    run_parts(__doc__, {"accuracy": accuracy, "network": network, "speed": speed})

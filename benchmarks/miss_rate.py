@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from harness import bench, show
+from harness import Bench, run_parts, show
 
 import lesionary
 from lesionary.targets.miss_rate import MissBound
@@ -33,19 +33,22 @@ def resampled(predictions: pd.DataFrame, rate: float) -> dict[str, str]:
     }
 
 
+def measure(place: Bench) -> None:
+    for task, label_map in (("classify", {"unsure": ""}), ("triage", {})):
+        methods = ["auto", *(f"auto:max_miss_rate={rate}" for rate in RATES)]
+        table = place.data / "lidc/cohort.csv"
+        run = lesionary.compare(
+            table, task=task, methods=methods, label_map=label_map, out=place.out / task, quiet=True
+        )
+        scores = run.predictions[run.predictions["method"] == "auto"]
+        show(
+            f"{task}: {RESAMPLES} resamples, mean ± SE",
+            [{"promised": rate} | resampled(scores, rate) for rate in RATES],
+        )
+        metrics = ("miss_rate", "sensitivity_benign", "unsure_share")
+        rows = [{"method": name} | {m: f"{run.metrics[name][m].value:.3f}" for m in metrics} for name in methods]
+        show(f"{task}: the whole product, five folds", rows)
+
+
 if __name__ == "__main__":
-    with bench(__doc__) as place:
-        for task, label_map in (("classify", {"unsure": ""}), ("triage", {})):
-            methods = ["auto", *(f"auto:max_miss_rate={rate}" for rate in RATES)]
-            table = place.data / "lidc/cohort.csv"
-            run = lesionary.compare(
-                table, task=task, methods=methods, label_map=label_map, out=place.out / task, quiet=True
-            )
-            scores = run.predictions[run.predictions["method"] == "auto"]
-            show(
-                f"{task}: {RESAMPLES} resamples, mean ± SE",
-                [{"promised": rate} | resampled(scores, rate) for rate in RATES],
-            )
-            metrics = ("miss_rate", "sensitivity_benign", "unsure_share")
-            rows = [{"method": name} | {m: f"{run.metrics[name][m].value:.3f}" for m in metrics} for name in methods]
-            show(f"{task}: the whole product, five folds", rows)
+    run_parts(__doc__, {"all": measure})

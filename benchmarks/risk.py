@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Bench, bench, estimate, show, timed_command
+from harness import Bench, estimate, run_parts, show, timed_command
 from PIL import Image
 from scipy import ndimage
 
@@ -251,6 +251,4 @@ PARTS = {"statistics": statistics, "leak": leak} | {
 }
 
 if __name__ == "__main__":
-    with bench(__doc__, list(PARTS)) as b:
-        for name in b.parts:
-            PARTS[name](b)
+    run_parts(__doc__, PARTS)

@@ -15,7 +15,7 @@ import imagecodecs
 import numpy as np
 import pandas as pd
 import tifffile
-from harness import Bench, bench, show, timed, timed_command
+from harness import Bench, run_parts, show, timed, timed_command
 from PIL import Image
 
 import lesionary
@@ -152,7 +152,4 @@ def large_slides(b: Bench) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"peers": side_by_side, "int8": int8_agreement, "large": large_slides}
-    with bench(__doc__, list(parts)) as b:
-        for part in b.parts:
-            parts[part](b)
+    run_parts(__doc__, {"peers": side_by_side, "int8": int8_agreement, "large": large_slides})

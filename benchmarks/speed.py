@@ -1,7 +1,7 @@
 """Time and peak memory of whole commands, through the command line and the API, at two cohort sizes."""
 
 import pandas as pd
-from harness import Bench, bench, show, timed, timed_command
+from harness import Bench, run_parts, show, timed, timed_command
 
 from lesionary.phantoms.nodules import write_nodule_cohort
 
@@ -50,8 +50,4 @@ def scaling(place: Bench) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"lidc": lidc, "scaling": scaling}
-    with bench(__doc__, list(parts)) as chosen:
-        chosen.out.mkdir(parents=True, exist_ok=True)
-        for part in chosen.parts:
-            parts[part](chosen)
+    run_parts(__doc__, {"lidc": lidc, "scaling": scaling})

@@ -1,7 +1,7 @@
 """Tagging on DeepLesion: accuracy and time, the paper's ablation table, and the tags of similar lesions."""
 
 import numpy as np
-from harness import Bench, bench, estimate, show, timed_command
+from harness import Bench, estimate, run_parts, show, timed_command
 
 import lesionary
 
@@ -57,7 +57,4 @@ def retrieval(place: Bench) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "ablation": ablation, "retrieval": retrieval}
-    with bench(__doc__, list(parts)) as chosen:
-        for part in chosen.parts:
-            parts[part](chosen)
+    run_parts(__doc__, {"accuracy": accuracy, "ablation": ablation, "retrieval": retrieval})

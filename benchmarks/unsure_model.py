@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from harness import bench, show, timed_command
+from harness import Bench, run_parts, show, timed_command
 from sklearn.metrics import roc_auc_score
 
 import lesionary
@@ -24,16 +24,19 @@ def auc_with_network(predictions: pd.DataFrame, network_share: float) -> str:
     return f"{np.mean(aucs):.4f}"
 
 
+def measure(place: Bench) -> None:
+    table, cache = place.data / "lidc/cohort.csv", place.out / "cache"
+    methods = [part for name in VARIANTS for part in ("--method", name)]
+    seconds, _ = timed_command(
+        "compare", table, "--task", "triage", *methods, "-o", place.out / "udm", "--cache", cache
+    )
+    print(f"The three variants together: {seconds:.0f} s", flush=True)
+    run = lesionary.compare(table, task="triage", methods=VARIANTS + OTHERS, out=place.out / "all", cache=cache)
+    rows = [{"method": name} | {m: f"{each[m].value:.3f}" for m in METRICS} for name, each in run.metrics.items()]
+    show("LIDC triage, five folds", rows)
+    mixes = [{"share of udm": share, "AUC": auc_with_network(run.predictions, share)} for share in (0, 0.25, 0.5)]
+    show("Does the network add to auto?", mixes)
+
+
 if __name__ == "__main__":
-    with bench(__doc__) as place:
-        table, cache = place.data / "lidc/cohort.csv", place.out / "cache"
-        methods = [part for name in VARIANTS for part in ("--method", name)]
-        seconds, _ = timed_command(
-            "compare", table, "--task", "triage", *methods, "-o", place.out / "udm", "--cache", cache
-        )
-        print(f"The three variants together: {seconds:.0f} s", flush=True)
-        run = lesionary.compare(table, task="triage", methods=VARIANTS + OTHERS, out=place.out / "all", cache=cache)
-        rows = [{"method": name} | {m: f"{each[m].value:.3f}" for m in METRICS} for name, each in run.metrics.items()]
-        show("LIDC triage, five folds", rows)
-        mixes = [{"share of udm": share, "AUC": auc_with_network(run.predictions, share)} for share in (0, 0.25, 0.5)]
-        show("Does the network add to auto?", mixes)
+    run_parts(__doc__, {"all": measure})

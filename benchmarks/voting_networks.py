@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from harness import Bench, bench, estimate, show, timed_command
+from harness import Bench, estimate, run_parts, show, timed_command
 from sklearn.metrics import accuracy_score, recall_score, roc_auc_score
 
 import lesionary
@@ -60,7 +60,4 @@ def rated(place: Bench) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"two-fold": two_fold, "loo": leave_one_out, "rated": rated}
-    with bench(__doc__, list(parts)) as chosen:
-        for part in chosen.parts:
-            parts[part](chosen)
+    run_parts(__doc__, {"two-fold": two_fold, "loo": leave_one_out, "rated": rated})

@@ -1,10 +1,12 @@
 import gzip
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from builders import QUIET, lopsided_ct, lps_affine, quick_train, write_nifti
 from PIL import Image
 
@@ -37,6 +39,9 @@ def test_t1_awkward_ids_stay_apart_and_keep_their_spelling(diagnosed, tmp_path):
         written = pd.read_csv(tmp_path / "out" / name, dtype=str, keep_default_na=False)
         assert set(awkward) <= set(written["patient_id"]) & set(written["case_id"])
     assert set(awkward) <= set(run.predictions["patient_id"])
+    lesionary.check(pd.read_csv(tmp_path / "t.csv", dtype=str, na_filter=False).head(5), out=tmp_path / "seen", **QUIET)
+    page = BeautifulSoup((tmp_path / "seen/report.html").read_bytes(), "html.parser")
+    assert set(awkward) <= set(re.findall(r"\w+", " ".join(one.get_text(" ") for one in page.select("figure"))))
 
 
 def test_all_problems_are_listed_at_once_with_their_rows(diagnosed, tmp_path):
@@ -272,3 +277,29 @@ def test_a_column_with_a_standard_name_can_be_given_no_role(diagnosed, tmp_path)
 def test_a_stray_full_stop_makes_no_category_of_its_own():
     cohort = cohort_with(stage=["II", "ii.", "I", "n.o.s."])
     assert read_variable(cohort, "stage", "").values(cohort.cases).tolist() == ["ii", "ii", "i", "n.o.s."]
+
+
+def test_a_blank_standard_column_does_not_hide_the_one_that_is_named_for_it():
+    table = pd.DataFrame({"patient_id": [1, 2], "image": __file__, "split": "", "Set": ["train", "test"]})
+    cohort = read_cohort(table, columns={"split": "Set"}, needs_patients=True)
+    assert [case.cells["split"] for case in cohort.cases] == ["train", "test"]
+
+
+def test_t4_numbers_sort_as_numbers_however_they_are_typed():
+    assert read_labels(cohort_with(label=["1 000", "−1", "0,5", "-1"])).classes == ("-1", "0,5", "1 000")
+
+
+def test_t5_na_in_one_of_a_patients_rows_is_no_conflict():
+    table = {"case_id": [1, 2], "patient_id": "a", "image": __file__, "time": ["5", "NA"], "event": ["Dead", "dead."]}
+    assert read_cohort(pd.DataFrame(table), needs_patients=True).problems == []
+
+
+@pytest.mark.parametrize(
+    ("cells", "rows"),
+    [({"series_uid": ["1.2", "1.3"]}, [3]), ({"volume_index": 1}, [3]), ({"volume_index": [0, 1]}, [])],
+)
+def test_t5_two_lesions_of_one_scan_cannot_belong_to_two_patients(tmp_path, cells, rows):
+    values = np.stack([lopsided_ct(seed)[0] for seed in (0, 1)])
+    image = write_nifti(tmp_path / "i.nii", values if "volume_index" in cells else values[0], lps_affine((4, 4, 4)))
+    table = {"patient_id": ["a", "b"], "image": str(image), "box": ["1 1 1 4 4 4", "20 30 1 25 36 4"], **cells}
+    assert [problem.row for problem in lesionary.check(pd.DataFrame(table), **QUIET).problems] == rows

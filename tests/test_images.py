@@ -51,6 +51,18 @@ def test_m1_equal_shape_elsewhere_in_space_is_refused_with_both_extents(tmp_path
         load(write_nifti(tmp_path / "i.nii", HU), far)
 
 
+def test_m1_a_mask_saved_as_a_bare_array_is_not_placed_where_it_happens_to_overlap(tmp_path):
+    image = write_nifti(tmp_path / "i.nii", HU, lps_affine((2, 2, 3), (-30, -40, -5)))
+    nibabel.save(nibabel.Nifti1Image(MASK.T, np.eye(4)), tmp_path / "identity.nii")
+    with pytest.raises(CaseError, match=r"blank header: it spans x -29\.5 to 0\.5.* image x -31\.0 to 29\.0"):
+        load(image, tmp_path / "identity.nii")
+    nibabel.save(nibabel.Nifti1Image(MASK.T, None), tmp_path / "unplaced.nii")
+    lesion = load(image, tmp_path / "unplaced.nii")
+    assert (lesion.facts.mask_voxels, lesion.facts.mask_mean) == (156, pytest.approx(HU[MASK > 0].mean()))
+    assert "voxel for voxel" in notes(lesion)
+    assert lesion_of(tmp_path, HU, MASK, np.eye(4)).facts.mask_voxels == 156
+
+
 def test_m2_an_oblique_volume_measures_as_its_straight_twin(tmp_path, plain):
     cos, sin = np.cos(0.3), np.sin(0.3)
     turn = np.array([[1, 0, 0, 0], [0, cos, -sin, 0], [0, sin, cos, 0], [0, 0, 0, 1]])
@@ -131,6 +143,12 @@ def test_m4_one_voxel_in_a_corner_keeps_its_size_and_has_no_shape(tmp_path, plai
         [features[name] for name in ("shape: sphericity", "texture: contrast", "intensity: skewness")]
     ).all()
     assert "edge" in notes(lesion)
+
+
+def test_m4_a_lesion_of_one_slice_keeps_its_size(tmp_path):
+    features = radiomic_features(lesion_of(tmp_path, HU, MASK * (np.arange(9) == 5)[:, None, None].astype(np.uint8)))
+    assert features["size: volume"] == pytest.approx(8 * 5 * VOXEL_MM3)
+    assert not np.isinf(list(features.values())).any()
 
 
 def test_m4_a_mask_finer_than_the_image_never_vanishes(tmp_path):

@@ -1,5 +1,7 @@
 import csv
 import io
+import zipfile
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -79,6 +81,9 @@ def test_t2_the_sheet_with_the_cohort_is_found_noted_and_can_be_chosen(tmp_path)
         ("patient_id,image,Patient ID\na,b,c\n", "more than once.*patient_id, image, Patient ID"),
         ("patient_id,image,age\na,b,3,5\n", "row 2: it has 4 cells"),
         ('patient_id,image,age\na,"b,1\nc,d,2\ne,f,3\n', "row 2: a quotation mark is left open"),
+        ('patient_id,image,age\na,",1\nc,d,2\ne,",3\n', "row 2: a quotation mark is left open"),
+        ('patient_id\timage\na\t"x"y\nb\t"one, two\nc\tthree\n', "row 3: a quotation mark is left open"),
+        ('patient_id,image\na,"one\nb,two\nc,"three"\n', "row 2: a quotation mark is left open"),
         ("\n\n", "is empty"),
     ],
 )
@@ -155,3 +160,27 @@ def test_t6_escaping_is_safe_and_reversible(text):
 def test_a_very_long_cell_is_read_whole(tmp_path):
     (tmp_path / "t.csv").write_text(f"patient_id,image,age\n{'a' * 200_000},b,1\n")
     assert len(read(tmp_path / "t.csv")[0][0]) == 200_000
+
+
+def test_t2_a_workbooks_carriage_returns_are_line_breaks(tmp_path):
+    save_workbook(tmp_path / "t.xlsx", One=[EXPECTED, ["a_x000D_\n", "one_x000D_\ntwo", 1]])
+    assert read(tmp_path / "t.xlsx") == [("a", "one\r\ntwo", 1)]
+
+
+def test_a_workbook_with_a_damaged_sheet_is_refused(tmp_path):
+    save_workbook(tmp_path / "whole.xlsx", One=[EXPECTED, ["a", "b", 1]])
+    with zipfile.ZipFile(tmp_path / "whole.xlsx") as whole, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as cut:
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name)[: -150 if name.endswith("sheet1.xml") else None])
+    with pytest.raises(LesionaryError, match="is damaged"):
+        read(tmp_path / "t.xlsx")
+
+
+def test_a_table_that_another_program_has_locked_is_refused(tmp_path, monkeypatch):
+    def locked(_):
+        raise PermissionError(13, "Permission denied")
+
+    (tmp_path / "t.csv").touch()
+    monkeypatch.setattr(Path, "read_bytes", locked)
+    with pytest.raises(LesionaryError, match="open in another program"):
+        read(tmp_path / "t.csv")

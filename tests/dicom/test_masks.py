@@ -1,3 +1,4 @@
+import nibabel
 import numpy as np
 import pytest
 from dicom_builders import Scan, assert_same_lesion, l_shape, load, noise, rectangle, save
@@ -70,6 +71,12 @@ def test_m1_a_mask_from_a_thicker_series_keeps_its_volume(tmp_path, kind, turn):
     facts = load(thin.write(tmp_path / "thin"), mask).facts
     assert facts.mask_size == pytest.approx(9 * 6 * 5, rel=0.05)
     assert any("another series" in note for note in facts.notes)
+
+
+def test_m1_a_mask_with_no_position_is_not_guessed_onto_a_series(tmp_path):
+    nibabel.save(nibabel.Nifti1Image(l_shape().T.astype(np.uint8), None), tmp_path / "mask.nii")
+    with pytest.raises(CaseError, match="records no position"):
+        load(Scan().write(tmp_path / "ct"), tmp_path / "mask.nii")
 
 
 def test_m5_frames_land_by_position_though_empty_ones_are_omitted(tmp_path):

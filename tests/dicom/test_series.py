@@ -215,6 +215,12 @@ def test_i1_each_slice_has_its_own_slope_and_intercept(tmp_path, stored_type):
     np.testing.assert_array_equal(voxels(scan.write(tmp_path, slices)), hounsfield)
 
 
+def test_i1_a_radiograph_stored_as_a_negative_equals_its_twin(tmp_path):
+    values = (noise((1, 21, 27)) + 900).astype(np.uint16)
+    tags = {"Modality": "CR", "BitsStored": 12, "HighBit": 11, "PhotometricInterpretation": "MONOCHROME1"}
+    np.testing.assert_array_equal(voxels(Scan(4095 - values, tags=tags).write(tmp_path)), values)
+
+
 def test_i2_declared_padding_is_left_out_of_statistics(tmp_path):
     scan = Scan(np.full((14, 21, 27), -100, np.int16))
     scan.values[:, :, :10] = -1200

@@ -236,6 +236,13 @@ def test_s5_unscanned_areas_are_white_and_no_tissue(tmp_path, kind):
         assert (slide.read(5000, -900, 10, 10, downsample=1.5).rgb == 255).all()
 
 
+def test_s5_a_slide_s_own_background_colour_fills_what_was_not_scanned(tmp_path, monkeypatch):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((64, 64, 4), np.uint8), tile=(32, 32), extrasamples=["unassalpha"])
+    monkeypatch.setattr(openslide.OpenSlide, "properties", {"openslide.background-color": "F0E0D0"})
+    with open_with_openslide(tmp_path / "a.tif")[0] as slide:
+        assert (slide.read(-10, -10, 90, 90, downsample=1).rgb == (240, 224, 208)).all()
+
+
 @pytest.mark.parametrize(
     "layout",
     [

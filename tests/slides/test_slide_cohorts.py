@@ -105,6 +105,14 @@ def test_a3_shapes_that_miss_the_tissue_fail_with_the_likely_cure(tmp_path, boxe
     assert np.allclose([shape.geometry.bounds for shape in reading.annotations().shapes], BOXES)
 
 
+def test_a1_repaired_unclassified_and_flat_shapes_are_counted_in_the_report(tmp_path):
+    rings = [(1020, 620), (1100, 700), (1100, 620), (1020, 700)], [(1020, 620), (1030, 630), (1040, 640)]
+    (tmp_path / "a.geojson").write_text(json.dumps([{"type": "Polygon", "coordinates": [ring]} for ring in rings]))
+    page = checked(tmp_path / "out", image=["slide.tif"], annotations=["a.geojson"]).report_path.read_text("utf-8")
+    for count in ("1 annotation with no area", "Repaired 1 self-crossing", "1 unclassified"):
+        assert count in page
+
+
 def test_a3_the_scanned_bounds_are_suggested_first(tmp_path):
     cache = Cache.open(tmp_path)
     (reading,) = surveyed(cache, image=["slide.tif"])

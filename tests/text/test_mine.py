@@ -107,3 +107,9 @@ def test_bad_input_names_the_fix_and_writes_nothing(tmp_path, table, options, me
     with pytest.raises(LesionaryError, match=message):
         lesionary.mine(pd.DataFrame(table), out=tmp_path / "tags.csv", quiet=True, **options)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_t6_negative_numbers_of_the_input_stay_numbers(tmp_path):
+    table = pd.DataFrame({"report": ["Nodule."], "change": [-0.5], "sign": ["-ve"]})
+    lesionary.mine(table, out=tmp_path / "tags.csv", quiet=True)
+    assert "Nodule.,-0.5,'-ve," in (tmp_path / "tags.csv").read_text(encoding="utf-8")

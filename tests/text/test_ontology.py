@@ -127,3 +127,16 @@ def test_v5_trap_one_step_expansion_on_the_published_file(shared_data):
         assert ontology.with_ancestors(lineage) == lineage
         assert excluded[name].isdisjoint(lineage)
         assert all(name in excluded[other] for other in excluded[name])
+
+
+def test_t2_na_is_no_term_and_odd_spaces_are_plain(tmp_path):
+    ontology, notes = read(tmp_path, "term,kind,synonyms,parents\nliver\xa0cyst,NA,NA,NA\nmass,type,-,NA\n")
+    assert ([(term.name, term.synonyms, term.parents) for term in ontology.terms], notes) == (
+        [("liver cyst", (), ()), ("mass", (), ())],
+        [],
+    )
+    assert list(read(tmp_path, "liver\xa0cyst\u200b\n", "list.txt")[0].by_name) == ["liver cyst"]
+
+
+def test_synonyms_that_were_separated_by_semicolons_are_pointed_out(tmp_path):
+    assert "only '|' separates them: 'tumour; growth'" in read(tmp_path, "term,synonyms\nmass,tumour; growth\n")[1][0]

@@ -1,8 +1,10 @@
+import tracemalloc
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from lesionary.engine.tiling import Tiles, map_here, map_tiles
@@ -26,7 +28,7 @@ class Corner:
         if self.calls == self.most_calls:
             raise KeyboardInterrupt
         self.calls += 1
-        return rgb[:, 0, 0]
+        return rgb[:, 0, 0].copy()
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +67,22 @@ def test_x4_an_interrupted_slide_resumes_at_the_block_it_had_reached(noise, tmp_
         (resumed,) = map_tiles([(tiles, again := Corner())], workspace)
         assert again.calls == 1
         assert (resumed.values == map_here(tiles, Corner(), workspace.cache).values).all()
+
+
+def test_s6_four_times_the_area_adds_little_memory(tmp_path):
+    peaks = []
+    for side in (3584, 7168):
+        tiles = (np.full((256, 256, 3), 200, np.uint8) for _ in range((side // 256) ** 2))
+        layout = {"shape": (side, side, 3), "dtype": "uint8", "tile": (256, 256), "compression": "jpeg"}
+        tifffile.imwrite(path := tmp_path / f"{side}.tif", tiles, **layout, resolution=(2e4, 2e4), resolutionunit=3)
+        corners = 224 * np.indices((side // 224,) * 2).reshape(2, -1).T
+        with open_workspace(cache=tmp_path, workers=1, quiet=True) as workspace:
+            tracemalloc.start()
+            (mapped,) = map_tiles([(Tiles(reading_of(path), 1, (224, 224), corners), Corner(9999))], workspace)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+        assert len(mapped.values) == len(corners)
+    assert peaks[1] < 1.25 * peaks[0]
 
 
 def test_x5_a_slide_that_cannot_be_read_fails_alone(noise, tmp_path):

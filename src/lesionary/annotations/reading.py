@@ -1,16 +1,15 @@
 """An annotation file of any known format, as valid shapes in full-resolution pixels."""
 
-import codecs
 import gzip
 import math
 import re
 import zlib
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import shapely
+from bs4.dammit import EncodingDetector, UnicodeDammit
 
 from lesionary.annotations.geojson import read_geojson
 from lesionary.annotations.outlines import Listing, cut_negatives, geometries_of, repaired
@@ -76,12 +75,9 @@ def _text(path: Path) -> str:
             f"it holds more than the limit of {MOST_BYTES // 1_000_000} MB. "
             "Export only the annotations, without detected cells and without pretty printing."
         )
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    declared = re.match(rb"<\?xml[^>]*encoding=.([\w-]+)", content[:200])
-    for candidate in [encoding, declared[1].decode()] if declared else [encoding]:
-        with suppress(UnicodeError, LookupError):
-            return content.decode(candidate).strip()
-    return content.decode("cp1252", errors="replace").strip()  # Windows programs write this and do not say so.
+    # Windows programs write cp1252 and do not say so.
+    encodings = ["utf-8", EncodingDetector.find_declared_encoding(content) or "utf-8", "cp1252"]
+    return ((content and UnicodeDammit(content, user_encodings=encodings).unicode_markup) or "").strip()
 
 
 def _listing(text: str) -> Listing:

@@ -1,14 +1,12 @@
 """`import`: from an export or a public data set to a cohort table."""
 
 import html
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
-from decimal import Decimal
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import pandas as pd
 
@@ -141,18 +139,11 @@ def _finish(folder: RunFolder, draft: Draft, key_path: Path | None = None) -> Im
     if not draft.rows:
         raise LesionaryError("\n".join(["No case could be imported.", *_leftover_lines(unmatched, unmatched_path)]))
     cohort = pd.DataFrame(draft.rows, dtype=str).fillna("")
-    folder.write(
-        _COHORT, "\ufeff" + csv_text(cohort.astype(object).map(_number_if_negative))
-    )  # Without the mark, Excel garbles accents.
+    folder.write(_COHORT, "\ufeff" + csv_text(cohort, has_numbers_as_text=True))  # Excel needs the mark for accents.
     made = [cells.get(column, "") for cells in draft.rows for column in ("image", "mask")]
     folder.adopt(name for name in made if name.split("/")[0] in folder.guarded)
     folder.finish(rows={"imported": len(cohort), **Counter(unmatched["status"])})
     return ImportResult(folder.path / _COHORT, cohort, unmatched, unmatched_path, draft.notes, key_path)
-
-
-def _number_if_negative(cell: Any) -> Any:
-    """As text it would be guarded as a formula, and a spreadsheet could not calculate with it."""
-    return Decimal(cell) if re.fullmatch(r"-(0|[1-9]\d*)(\.\d{1,6})?", cell) else cell
 
 
 def _frame(leftovers: list[Leftover]) -> pd.DataFrame:

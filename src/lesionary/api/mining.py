@@ -91,7 +91,7 @@ def mine(
         escaped = [row.number for row in table.rows if escape_formula(text := row.cells[own["report"]]) != text]
         shift = mentions["row"].isin(escaped)
         written = mentions.assign(start=mentions["start"] + shift, end=mentions["end"] + shift)
-        contents |= {paths["mentions"]: csv_text(written), paths["tags"]: csv_text(tags)}
+        contents |= {paths["mentions"]: csv_text(written), paths["tags"]: csv_text(tags, has_numbers_as_text=True)}
     write_files(contents)
     return MiningResult(tags, mentions, notes, paths)
 

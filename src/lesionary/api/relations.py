@@ -14,7 +14,8 @@ from lesionary.errors import LesionaryError, counted, listed
 from lesionary.progress import Progress
 from lesionary.store.cache import Cache
 from lesionary.tables.reading import TableSource
-from lesionary.text.relation_training import by_rule, fit_relations, read_examples
+from lesionary.text.relation_examples import read_examples
+from lesionary.text.relation_training import by_rule, fit_relations
 from lesionary.text.relations import RELATIONS, RelationModel
 
 _HELD_OUT_FOLDS = 5

@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TypeVar
 
 from lesionary.errors import CohortError, Problem, in_row_order, listed
 from lesionary.images.loading import LesionSource
 from lesionary.tables.reading import Table
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,12 @@ class Cohort:
         entries = {case.row: LeftOut(case.row, case.case_id, case.patient_id, reason, detail) for case, detail in cases}
         self.left_out += entries.values()
         self.cases = [case for case in self.cases if case.row not in entries]
+
+    def keep_successes(self, cases: Iterable[Case], outcomes: Iterable[T | str]) -> dict[int, T]:
+        """An outcome that is text says why its case failed. Leaves those out, and returns the others by row."""
+        pairs = list(zip(cases, outcomes, strict=True))
+        self.leave_out([(case, outcome) for case, outcome in pairs if isinstance(outcome, str)], Reason.FAILED)
+        return {case.row: outcome for case, outcome in pairs if not isinstance(outcome, str)}
 
     def column(self, name: str, wanted_for: str) -> str | None:
         """The table's name for a column; records a problem if there is none."""

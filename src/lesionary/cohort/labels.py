@@ -3,12 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 
 from lesionary.cohort.cases import Case, Cohort
 from lesionary.errors import LesionaryError, Problem, counted, listed
-from lesionary.tables.cells import NumberColumn, blank_spellings, fold, is_missing, looks_numeric
+from lesionary.tables.cells import NumberColumn, blank_spellings, fold, is_missing
 
 BUILT_IN_ORDER = ("benign", "unsure", "malignant")
 RATING_RULE = "A mean rating below 2.5 is {}, above 3.5 is {}, and from 2.5 to 3.5 inclusive is {}."
@@ -59,8 +60,11 @@ def read_labels(
         cohort.problems.append(Problem(f"'label' has {len(names):,} values; the limit is {MAX_CLASSES} classes."))
     index_of_key = {key: index for index, key in enumerate(names)}
     index_of_row = {row: index_of_key[key] for row, key in key_of_row.items() if key in names}
-    for key in spellings.keys() - names.keys():
-        rows, label = [row for row, other in key_of_row.items() if other == key], min(spellings[key])
+    rows_of_unknown = defaultdict(list)
+    for row in sorted(key_of_row.keys() - index_of_row.keys()):
+        rows_of_unknown[key_of_row[row]].append(row)
+    for key, rows in rows_of_unknown.items():
+        label = min(spellings[key])
         message = (
             f"the label '{label}' ({counted(len(rows), 'row')}: {listed(rows, 10)}) is not one of "
             f"{listed(names.values())}. Use --map '{label}=CLASS', or --map '{label}=' to leave those rows out."
@@ -92,14 +96,14 @@ def _from_ratings(
 
 def label_key(label: str) -> str:
     """The form in which spellings of one class are equal."""
-    return re.sub(r"^\+?(-?\d+)(?:[.,]0+)?$", r"\1", fold(label)).removesuffix(".")
+    return re.sub(r"^\+?(-?\d+)(?:[.,]0+)?$", r"\1", fold(label).replace("−", "-")).removesuffix(".")
 
 
 def _order(spellings: Mapping[str, Counter[str]]) -> tuple[dict[str, str], bool]:
     if set(spellings) <= set(BUILT_IN_ORDER):
         return {name: name for name in BUILT_IN_ORDER if name in spellings}, True
-    if all(map(looks_numeric, spellings)):
-        return {key: key for key in sorted(spellings, key=lambda key: float(key.replace(",", ".")))}, True
+    with suppress(ValueError):
+        return {key: key for key in sorted(spellings, key=NumberColumn(spellings).read)}, True
     commonest = {key: min(counts, key=lambda text: (-counts[text], text)) for key, counts in spellings.items()}
     return {key: key if key in spellings[key] else commonest[key] for key in sorted(spellings)}, False
 

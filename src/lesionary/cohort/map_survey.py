@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from lesionary.cohort.cases import Cohort, Reason
+from lesionary.cohort.cases import Cohort
 from lesionary.errors import CaseError, reading
 from lesionary.executor import WORKER_DIED, Executor
 from lesionary.images.score_maps import read_score_maps
@@ -43,9 +43,7 @@ def survey_maps(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int, M
         batch_size=64,
         if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
     )
-    pairs = list(zip(cohort.cases, outcomes, strict=True))
-    cohort.leave_out([(case, outcome) for case, outcome in pairs if isinstance(outcome, str)], Reason.FAILED)
-    return {case.row: outcome for case, outcome in pairs if isinstance(outcome, MapReading)}
+    return cohort.keep_successes(cohort.cases, outcomes)
 
 
 def _read(cache: Cache, paths: tuple[Path, ...]) -> MapReading | str:

@@ -5,7 +5,7 @@ import shapely
 
 from lesionary.annotations.shapes import Annotations
 from lesionary.cohort.slide_reading import SlideReading
-from lesionary.errors import CaseError, counted, listed
+from lesionary.errors import CaseError, counted
 from lesionary.slides.tissue import Tissue
 
 _GLASS_CLASSES = {"background", "back", "empty", "glass", "blank", "whitespace", "white space", "no tissue"}
@@ -54,8 +54,7 @@ def _advice(
     factors = (*_FACTORS, 1 / reading.mpp) if reading.mpp else _FACTORS  # The last: they were saved in micrometres.
     fits = {f"{scale * factor:.4g}": fit(factor) for factor in reversed(factors)}
     best = [text for text, share in fits.items() if share >= max(*fits.values(), _CONVINCING)]
-    ways = [f"a resized copy, enter {listed(sorted(best, key=float)).replace(',', ' or')} in 'annotation_scale'"]
-    ways *= bool(best)
+    ways = [f"a resized copy, enter {' or '.join(sorted(best, key=float))} in 'annotation_scale'"] if best else []
     rows, columns = np.nonzero(tissue.mask)
     tissue_centre_px = (np.array([columns.min() + columns.max(), rows.min() + rows.max()]) + 1) * tissue.downsample / 2
     shift_px = tissue_centre_px - (boxes[:, :2].min(axis=0) + boxes[:, 2:].max(axis=0)) / 2

@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import Literal
 
 from lesionary.cohort.cases import Case, Cohort, LeftOut, Reason
+from lesionary.cohort.labels import label_key
+from lesionary.cohort.row_cells import CellReader
 from lesionary.cohort.slide_sources import SLIDE_COLUMNS, holds_slides
-from lesionary.cohort.sources import POINT_COLUMNS, SOURCE_COLUMNS, SourceReader
+from lesionary.cohort.sources import NUMBER_COLUMNS, POINT_COLUMNS, SOURCE_COLUMNS, lesion_source
 from lesionary.errors import CohortError, Problem, counted, listed
-from lesionary.tables.cells import looks_numeric
+from lesionary.tables.cells import blank_spellings, looks_numeric
 from lesionary.tables.reading import Row, TableSource, read_table, renamed_columns
 
 STANDARD_COLUMNS = (
@@ -41,10 +43,11 @@ def read_cohort(
     cohort = Cohort(table, roles={}, notes=list(table.notes))
     chosen = {name: cohort.column(own, f"for --column {name}") if own else None for name, own in renamed.items()}
     found = {name: own for name in STANDARD_COLUMNS if (own := table.find(name)) and own not in chosen.values()}
-    is_unused = {
-        name: name in _OPTIONAL and not any(row.cells[own] for row in table.rows) for name, own in found.items()
+    cohort.roles = {
+        name: own
+        for name, own in (found | chosen).items()
+        if own and (name in chosen or name not in _OPTIONAL or any(row.cells[own] for row in table.rows))
     }
-    cohort.roles = {name: own for name, own in (found | chosen).items() if own and not is_unused.get(name)}
     if "image" in cohort.roles:
         cohort.roles.pop("score_map", None)
     elif "score_map" in cohort.roles and in_place_of_images:
@@ -61,22 +64,24 @@ def read_cohort(
         raise CohortError(table.name, [*cohort.problems, Problem("there are no cases below the header.")])
     _check_ids(cohort, rows)
     _check_outcomes_agree(cohort, rows)
-    reader = SourceReader(table, [row.cells for row in rows])
-    faulty = []
+    _add_cases(cohort, rows, needs_markers=needs_images)
+    return cohort
+
+
+def _add_cases(cohort: Cohort, rows: list[Row], *, needs_markers: bool) -> None:
+    reader, faulty = CellReader(cohort.table, [row.cells for row in rows], NUMBER_COLUMNS), []
     for row in rows:
-        source_of_row, faults = reader.read(row.cells)
-        cohort.cases.append(Case(row.number, row.cells["case_id"], row.cells["patient_id"], source_of_row, row.cells))
-        if faults and "image" in cohort.roles:
-            faulty.append((cohort.cases[-1], " Also, ".join(faults)))
+        cells = reader.row(row.cells)
+        case = Case(row.number, row.cells["case_id"], row.cells["patient_id"], lesion_source(cells), row.cells)
+        cohort.cases.append(case)
+        if cells.faults and "image" in cohort.roles:
+            faulty.append((case, cells.all_faults))
     cohort.leave_out(faulty, Reason.FAILED)
     has_markers = any(name in cohort.roles for name in ("mask", "box", *POINT_COLUMNS))
     unmarked = [case for case in cohort.cases if has_markers and case.source.marker == "whole image"]
-    if (
-        unmarked and needs_images and not holds_slides(cohort)
-    ):  # On a slide, a blank 'mask' leaves the tissue to be found.
+    if unmarked and needs_markers and not holds_slides(cohort):  # A slide's tissue is found without a mask.
         advice = "the lesion is not marked. Enter a mask, a box or a point."
         cohort.leave_out([(case, advice) for case in unmarked], Reason.FAILED)
-    return cohort
 
 
 def _without_remarks(cohort: Cohort) -> list[Row]:
@@ -153,15 +158,16 @@ def _check_ids(cohort: Cohort, rows: list[Row]) -> None:
 
 def _check_outcomes_agree(cohort: Cohort, rows: list[Row]) -> None:
     rows_of_patient = Counter(row.cells["patient_id"] for row in rows)
-    for name in {"time", "event"} & set(cohort.roles):
+    for name in (name for name in ("time", "event") if name in cohort.roles):
+        blanks = blank_spellings(row.cells[name] for row in rows)
         numbers = cohort.table.numbers(row.cells[name] for row in rows)
         first_of: dict[str, tuple[Row, object]] = {}
         for row in rows:
-            if row.cells[name] and rows_of_patient[row.cells["patient_id"]] > 1:
+            if row.cells[name] not in blanks and rows_of_patient[row.cells["patient_id"]] > 1:
                 try:
                     value: object = numbers.read(row.cells[name])
                 except ValueError:
-                    value = row.cells[name].casefold()
+                    value = label_key(row.cells[name])
                 first, first_value = first_of.setdefault(row.cells["patient_id"], (row, value))
                 if value != first_value:
                     advice = f"Make them agree, or give --column {name}= if it is not the patient's outcome."

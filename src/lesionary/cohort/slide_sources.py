@@ -1,8 +1,9 @@
 """Tells a cohort of slides from one of lesions, and reads the cells that concern a slide."""
 
 from lesionary.cohort.cases import Cohort, Reason
+from lesionary.cohort.row_cells import CellReader
 from lesionary.cohort.slide_reading import SlideSource
-from lesionary.cohort.sources import POINT_COLUMNS, CellReader
+from lesionary.cohort.sources import POINT_COLUMNS
 from lesionary.slides.formats import PICTURES, TIFFS
 from lesionary.slides.opening import is_slide
 from lesionary.tables.cells import is_missing, split_list
@@ -46,7 +47,7 @@ def slide_sources(cohort: Cohort) -> dict[int, SlideSource]:
             row.faults.append(f"'annotation_scale' must be above zero, not {scale:g}.")
         x, y = row.numbers("annotation_offset", (2,), "'x y' in pixels") or (0, 0)
         if row.faults:
-            faulty.append((case, " Also, ".join(row.faults)))
+            faulty.append((case, row.all_faults))
             continue
         sources[case.row] = SlideSource(
             image=case.source.images[0],

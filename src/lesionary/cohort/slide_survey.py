@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lesionary.cohort.cases import Cohort, Reason
+from lesionary.cohort.cases import Cohort
 from lesionary.cohort.consistency import check_copies, counted_notes
 from lesionary.cohort.slide_reading import SlideReading, SlideSource, cached_overview, thumbnail_of
 from lesionary.cohort.slide_sources import holds_slides, slide_sources
@@ -42,9 +42,7 @@ def survey_slides(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int,
         batch_size=200 if all(_is_small(source.image) for source in sources.values()) else 1,
         if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
     )
-    pairs = list(zip(cohort.cases, outcomes, strict=True))
-    cohort.leave_out([(case, outcome) for case, outcome in pairs if isinstance(outcome, str)], Reason.FAILED)
-    return {case.row: outcome for case, outcome in pairs if isinstance(outcome, SlideReading)}
+    return cohort.keep_successes(cohort.cases, outcomes)
 
 
 def check_slides(cohort: Cohort, readings: Mapping[int, SlideReading]) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cache as remembered
 from functools import partial
+from itertools import chain
 
-from lesionary.cohort.cases import Cohort, Reason
+from lesionary.cohort.cases import Cohort
 from lesionary.cohort.exports import with_series_files
 from lesionary.errors import CaseError
 from lesionary.executor import WORKER_DIED, Executor
@@ -45,7 +46,8 @@ class Reading:
     @property
     def fingerprints(self) -> set[str]:
         """Marks of this case's images, any of which another case shares only if it shows the same scan."""
-        files = set() if self.source.series_uids or self.source.volume_index is not None else set(self.image_hashes)
+        index = self.source.volume_index  # One file may hold a volume for each patient.
+        files = {f"{mark} {index}" if index else mark for mark in self.image_hashes}
         return files | {mark for facts in self.facts for mark in (facts.pixel_hash, facts.series_uid) if mark}
 
     def lesions(self, cache: Cache) -> list[Lesion]:
@@ -54,26 +56,21 @@ class Reading:
 
 def survey(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int, Reading]:
     """Read the cohort's cases and leave out those that fail. Returns the others' readings by row."""
-    sources = with_series_files([case.source for case in cohort.cases], cache, executor)
-    by_images, unfound = defaultdict(list), []
-    for case, source in zip(cohort.cases, sources, strict=True):
-        if isinstance(source, str):
-            unfound.append((case, source))
-        else:
-            shared = source.images, source.volume_index, source.series_uids, source.series_files
-            by_images[shared].append(replace(case, source=source))
-    cohort.leave_out(unfound, Reason.FAILED)
+    found = with_series_files([case.source for case in cohort.cases], cache, executor)
+    sources: dict[int, LesionSource] = cohort.keep_successes(cohort.cases, found)
+    by_images = defaultdict(list)
+    for case in cohort.cases:
+        source = sources[case.row]
+        by_images[source.images, source.volume_index, source.series_uids, source.series_files].append(case)
     groups = list(by_images.values())
     outcomes: list[list[Reading | str]] = executor.map(
         partial(_read_group, cache),
-        [[case.source for case in group] for group in groups],
+        [[sources[case.row] for case in group] for group in groups],
         label="Reading images",
         batch_size=16 if is_quick_to_read(cohort, per_case_bytes=_SMALL_FILE_BYTES) else 1,
         if_worker_dies=lambda sources: [f"it could not be read: {WORKER_DIED}" for _ in sources],
     )
-    pairs = [pair for group, results in zip(groups, outcomes, strict=True) for pair in zip(group, results, strict=True)]
-    cohort.leave_out([(case, outcome) for case, outcome in pairs if isinstance(outcome, str)], Reason.FAILED)
-    return {case.row: outcome for case, outcome in pairs if isinstance(outcome, Reading)}
+    return cohort.keep_successes(chain.from_iterable(groups), chain.from_iterable(outcomes))
 
 
 def is_quick_to_read(cohort: Cohort, *, per_case_bytes: int = 0, in_all_bytes: int = 0) -> bool:
@@ -112,8 +109,6 @@ def _read(cache: Cache, source: LesionSource, images: Callable[[], list[Volume]]
     except (PermissionError, FileNotFoundError) as error:
         raise CaseError(f"{error.filename} cannot be opened: {error.strerror}.") from None
     cells = asdict(replace(source, series_files=())) | {"images": marks, "mask": mask_hash}
-    if not source.with_context:
-        del cells["with_context"]  # What earlier releases cached stays valid.
     lookup = digest_of("lesions", LOADER_VERSION, cells)
 
     def load() -> _Known:

@@ -45,7 +45,7 @@ def open_volume(
 
             return open_series(path, volume_index=volume_index, series_uid=series_uid, mask=mask, files=series_files)
         if has_suffix(path, NIFTI):
-            return open_nifti(path, volume_index)
+            return open_nifti(path, volume_index, as_labels=as_labels)
         if has_suffix(path, ITK):
             return open_itk(path, volume_index)
         if has_suffix(path, PICTURES):

@@ -17,7 +17,7 @@ from lesionary.images.masks import read_outline
 from lesionary.images.outline import Outline, check_lesion_size
 from lesionary.images.volume import Volume
 
-LOADER_VERSION = 2  # Raise it when the same files would give another Lesion; cached ones are then read again.
+LOADER_VERSION = 3  # Raise it when the same files would give another Lesion; cached ones are then read again.
 
 _MARGIN = 12.0  # Kept around every lesion, in mm or pixels.
 _LEAST_REACH = 20.0  # Kept around the centre of a small one.

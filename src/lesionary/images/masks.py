@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from lesionary.errors import CaseError, listed, reading
-from lesionary.geometry import bounding_box
+from lesionary.geometry import Grid, bounding_box
 from lesionary.images.formats import NRRD, has_suffix, is_dicom, open_volume
 from lesionary.images.outline import Outline
 from lesionary.images.segments import choose_segment
@@ -25,14 +25,7 @@ def read_outline(path: Path, image: Volume, *, segment: str | None, threshold: f
         segmentation = read_segmentation(path) if has_suffix(path, NRRD) and threshold is None else None
         chosen = segmentation.mask_of(choose_segment(segmentation.segments, segment)) if segmentation else None
     labels = open_volume(path, as_labels=True) if segmentation is None else segmentation.layers[0]
-    grid = labels.grid
-    if not (labels.has_scale and image.has_scale):
-        # With no position on one side, voxel for voxel is the only alignment there is.
-        if grid.shape_zyx != image.grid.shape_zyx:
-            sizes = [" × ".join(map(str, volume.grid.shape_zyx[::-1])) for volume in (labels, image)]
-            raise CaseError(f"the mask {path.name} is {sizes[0]} but its image is {sizes[1]}. Save both at one size.")
-        grid = image.grid
-
+    grid = _grid_of(labels, image, path.name)
     if chosen is not None:
         return Outline.around(chosen, grid)
     values = labels.read_all()
@@ -42,6 +35,32 @@ def read_outline(path: Path, image: Volume, *, segment: str | None, threshold: f
     values = np.nan_to_num(values[box])
     mask = values >= threshold if threshold is not None else _chosen_label(values, segment, path.name)
     return Outline.around(mask, grid.crop(box), labels.notes)
+
+
+def _grid_of(labels: Volume, image: Volume, name: str) -> Grid:
+    """Where the mask lies. With no position on one side, voxel for voxel is the only alignment there is."""
+    is_alike, advice = labels.grid.shape_zyx == image.grid.shape_zyx, "Save it with the header of its image."
+    if labels.has_scale and image.has_scale:
+        if is_alike and _has_lost_its_header(labels.grid, image.grid):
+            raise CaseError(
+                f"the mask {name} has its image's size, but a blank header: it spans {labels.grid.describe_extent()} "
+                f"mm and the image {image.grid.describe_extent()} mm. {advice}"
+            )
+        return labels.grid
+    if not is_alike:
+        sizes = [" × ".join(map(str, volume.grid.shape_zyx[::-1])) for volume in (labels, image)]
+        raise CaseError(f"the mask {name} is {sizes[0]} but its image is {sizes[1]}. Save both at one size.")
+    if image.series_uid and image.has_scale and image.grid.shape_zyx[0] > 1:
+        raise CaseError(f"the mask {name} records no position, and programs stack DICOM slices differently. {advice}")
+    return image.grid
+
+
+def _has_lost_its_header(mask: Grid, image: Grid) -> bool:
+    """A script that saves a bare array gives it 1 mm voxels from the origin, which may overlap the scan by chance."""
+    ends = np.array([(0, 0, 0), np.subtract(mask.shape_zyx, 1)])
+    is_blank = np.allclose(mask.spacing_zyx, 1) and not mask.to_lps(ends[0]).any()
+    spans = [np.sort(grid.to_lps(ends), axis=0) for grid in (mask, image)]
+    return is_blank and not np.allclose(spans[0], spans[1], atol=0.1)
 
 
 def _chosen_label(values: np.ndarray, segment: str | None, name: str) -> np.ndarray:

@@ -16,7 +16,8 @@ _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _FORMS_AGREE_MM = 0.01
 
 
-def open_nifti(path: Path, volume_index: int | None) -> Volume:
+def open_nifti(path: Path, volume_index: int | None, *, as_labels: bool) -> Volume:
+    """A mask that gives no position counts as having no scale: its voxel size alone cannot place it."""
     import nibabel  # Slow to load, and DICOM users never need it.
 
     image = nibabel.load(path)
@@ -30,10 +31,11 @@ def open_nifti(path: Path, volume_index: int | None) -> Volume:
     (sform, has_sform), (qform, has_qform) = header.get_sform(coded=True), header.get_qform(coded=True)
     if has_sform and has_qform and not np.allclose(sform, qform, atol=_FORMS_AGREE_MM):
         notes.append("The NIfTI sform and qform disagree; the sform was used.")
-    if has_sform or has_qform:
+    if is_placed := bool(has_sform or has_qform):
         affine = RAS_TO_LPS @ (sform if has_sform else qform)
     else:
-        notes.append("The NIfTI file gives no position in the patient; its voxel size was used.")
+        used = "it was laid on the image voxel for voxel" if as_labels else "its voxel size was used"
+        notes.append(f"The NIfTI {'mask' if as_labels else 'file'} gives no position in the patient; {used}.")
         affine = np.diag([*(*header.get_zooms(), 1, 1)[:3], 1.0])
     affine[:3] *= _MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
     grid = Grid(shape_xyz[::-1], affine[:, [2, 1, 0, 3]])
@@ -56,4 +58,10 @@ def open_nifti(path: Path, volume_index: int | None) -> Volume:
             return values.astype(values.dtype.newbyteorder("="), copy=False)
         return values.astype(np.float32) * np.float32(stored.slope) + np.float32(stored.inter)
 
-    return Volume(grid=grid, read_slices=read_slices, is_flat=len(image.shape) == 2, notes=tuple(notes))
+    return Volume(
+        grid=grid,
+        read_slices=read_slices,
+        has_scale=is_placed or not as_labels,
+        is_flat=len(image.shape) == 2,
+        notes=tuple(notes),
+    )

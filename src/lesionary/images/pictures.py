@@ -3,19 +3,17 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from lesionary.errors import CaseError
 from lesionary.geometry import Grid
 from lesionary.images.volume import Volume
-from lesionary.slides.formats import MAX_PIXELS
+from lesionary.slides.pictures import opened_picture
 
 
 def open_picture(path: Path, *, as_labels: bool) -> Volume:
     """With `as_labels`, each colour keeps a value of its own; otherwise colour becomes grey."""
-    with Image.open(path) as stored:
-        if stored.width * stored.height > MAX_PIXELS:
-            raise CaseError(f"it has more than {MAX_PIXELS:,} pixels. Crop it around the lesion.")
+    with opened_picture(path, if_too_large="Crop it around the lesion, or shrink a mask of tissue.") as stored:
         if stored.format == "TIFF" and getattr(stored, "n_frames", 1) > 1:
             raise CaseError("it is a TIFF of several pages. Save the stack as NIfTI or NRRD, with its spacing.")
         picture = ImageOps.exif_transpose(stored)

@@ -34,12 +34,8 @@ def read_segmentation(path: Path) -> Segmentation | None:
     ):
         names.append(fields.get(f"{prefix}Name", "").strip())
         # Before Slicer 4.11, each segment had a layer to itself and no label.
-        places.append(
-            (
-                int(fields.get(f"{prefix}Layer", index if len(layers) > 1 else 0)),
-                int(fields.get(f"{prefix}LabelValue", 1)),
-            )
-        )
+        layer = int(fields.get(f"{prefix}Layer", index if len(layers) > 1 else 0))
+        places.append((layer, int(fields.get(f"{prefix}LabelValue", 1))))
     if not names:
         return None
 
@@ -54,7 +50,7 @@ def read_segmentation(path: Path) -> Segmentation | None:
         Segment(number, name, is_empty=label not in labels_in(layer))
         for number, name, (layer, label) in zip(numbers, names, places, strict=True)
     ]
-    offset_zyx = np.array(fields.get("Segmentation_ReferenceImageExtentOffset", "0 0 0").split(), float).reshape(3)[
-        ::-1
-    ]
-    return Segmentation(layers, offset_zyx, segments, [(layers[layer].read_all(), label) for layer, label in places])
+    offset_xyz = np.array(fields.get("Segmentation_ReferenceImageExtentOffset", "0 0 0").split(), float).reshape(3)
+    return Segmentation(
+        layers, offset_xyz[::-1], segments, [(layers[layer].read_all(), label) for layer, label in places]
+    )

@@ -31,10 +31,13 @@ class Draft:
     def writable(self) -> "Draft":
         """Archives from other systems can unpack to names that are no text, and that no table can hold."""
         problem = "a folder or file in its path has a name in another system's encoding. Rename it."
-        garbled = [row for row in self.rows if any(_as_text(cell) != cell for cell in row.values())]
+        sound: list[Cells] = []
+        garbled: list[Cells] = []
+        for row in self.rows:
+            (sound if all(_as_text(cell) == cell for cell in row.values()) else garbled).append(row)
         leftovers = [*self.leftovers, *(Leftover("failed", "case", row["image"], problem) for row in garbled)]
         return Draft(
-            [row for row in self.rows if row not in garbled],
+            sound,
             [replace(one, item=_as_text(one.item), problem=_as_text(one.problem)) for one in leftovers],
             self.notes,
         )

@@ -8,8 +8,8 @@ import pandas as pd
 from lesionary.errors import CohortError, LesionaryError, Problem, listed
 from lesionary.ontology.repairing import Entry, repaired
 from lesionary.ontology.terms import Kind, Ontology, Term
-from lesionary.tables.cells import name_key, split_list
-from lesionary.tables.reading import Table, TableSource, read_table
+from lesionary.tables.cells import is_missing, name_key, split_list
+from lesionary.tables.reading import Table, TableSource, clean_cell, read_table
 from lesionary.tables.sheets import sheets_of
 
 MAX_TERMS = 200_000
@@ -39,6 +39,8 @@ def read_ontology(source: TableSource | None = None) -> tuple[Ontology, list[str
         raise LesionaryError(f"{name} has no terms. Give each term a row.")
     if len(entries) > MAX_TERMS:
         raise LesionaryError(f"{name} is past the limit of {MAX_TERMS:,} terms. Keep those that you want as tags.")
+    if joined := [repr(one) for entry in entries for one in entry.term.synonyms if "," in one or ";" in one]:
+        notes.append(f"Each of these is one synonym, since only '|' separates them: {listed(joined, 3)}.")
     ontology, repairs = repaired(name, entries)
     return ontology, [f"{name}: {note}" for note in (*notes, *repairs)]
 
@@ -55,9 +57,9 @@ def _listed_entries(path: Path) -> list[Entry]:
     if path.suffix.lower() != ".txt" and any(sum(map(bool, row)) > 1 for row in others):
         return []
     return [
-        Entry(number, Term(name=names[0], synonyms=tuple(names[1:])))
+        Entry(number, Term(name=names[0], synonyms=names[1:]))
         for number, row in enumerate(lines.rows(), start=1)
-        if (names := split_list("|".join(row))) and not names[0].startswith("#")
+        if (names := _names(clean_cell("|".join(row)))) and not names[0].startswith("#")
     ]
 
 
@@ -69,16 +71,23 @@ def _table_entries(table: Table) -> tuple[list[Entry], list[str]]:
     entries, problems, unknown_kinds = [], [], set()
     for row in table.rows:
         cells = {field: row.cells.get(column, "") for field, column in columns.items()}
-        lists = {field: tuple(split_list(cells[field])) for field in ("synonyms", "parents", "excludes")}
+        lists = {field: _names(cells[field]) for field in ("synonyms", "parents", "excludes")}
         if "|" in cells["name"]:
             problems.append(Problem("its term holds '|'. Put other names in the column 'synonyms'.", row.number))
         elif any(map(str.isalnum, cells["name"])):
-            kind = name_key(cells["kind"])
+            kind = "" if is_missing(cells["kind"]) else name_key(cells["kind"])
             unknown_kinds |= set() if kind in _KINDS else {cells["kind"]}
-            entries.append(Entry(row.number, Term(name=cells["name"], kind=_KINDS.get(kind), **lists)))
+            entries.append(
+                Entry(row.number, Term(name=" ".join(cells["name"].split()), kind=_KINDS.get(kind), **lists))
+            )
         elif any(lists.values()):
             problems.append(Problem(f"its '{columns['name']}' is blank. Fill it in, or delete the row.", row.number))
     if problems:
         raise CohortError(table.name, problems)
-    note = f"Left out kinds other than body part, type and attribute: {listed(sorted(unknown_kinds))}."
-    return entries, [note] if unknown_kinds else []
+    notes = [f"Left out kinds other than body part, type and attribute: {listed(sorted(unknown_kinds))}."]
+    return entries, notes if unknown_kinds else []
+
+
+def _names(cell: str) -> tuple[str, ...]:
+    """Without the NA that R writes for a blank, which would become every root's parent."""
+    return tuple(" ".join(name.split()) for name in split_list(cell) if not is_missing(name))

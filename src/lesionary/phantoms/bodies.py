@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from lesionary.store.files import write_atomically
-from lesionary.tables.writing import csv_text
+from lesionary.phantoms.demo_tables import write_demo_tables
 
 _SHAPE_XYZ, _SPACING_XYZ_MM = (200, 150, 4), np.array([1.6, 1.6, 3.0])
 # Ellipses in LPS: centre and radii in mm, and HU.
@@ -80,5 +79,4 @@ def write_body_cohort(folder: Path, patient_count: int, *, seed: int = 0, prefix
 def write_body_demo(folder: Path, times: int) -> None:
     """The cohort has no tags: they are mined from its reports."""
     cohort, new = write_body_cohort(folder, 140 * times), write_body_cohort(folder, 5, seed=1, prefix="new-phantom")
-    write_atomically(folder / "cohort.csv", csv_text(cohort.drop(columns="tags")))
-    write_atomically(folder / "new.csv", csv_text(new.drop(columns=["tags", "report"])))
+    write_demo_tables(folder, cohort=cohort.drop(columns="tags"), new=new.drop(columns=["tags", "report"]))

@@ -8,6 +8,7 @@ import shapely
 from PIL import Image, ImageDraw, ImageFilter
 
 from lesionary.annotations.qupath import Drawn, to_geojson
+from lesionary.phantoms.demo_tables import write_demo_tables
 from lesionary.phantoms.slides import write_slide
 
 MPP = 3.0
@@ -74,10 +75,6 @@ def write_biopsy_cohort(folder: Path, patient_count: int, *, seed: int = 0, pref
 
 def write_glomerulus_demo(folder: Path, times: int) -> None:
     """One test set, since every fold would train a network."""
-    table = write_biopsy_cohort(folder, 20 * times)
-    table.assign(split=(["train"] * 10 + ["validation"] * 4 + ["test"] * 6) * times).to_csv(
-        folder / "cohort.csv", index=False
-    )
-    write_biopsy_cohort(folder, 2, seed=1, prefix="new").drop(columns="annotations").to_csv(
-        folder / "new.csv", index=False
-    )
+    cohort, new = write_biopsy_cohort(folder, 20 * times), write_biopsy_cohort(folder, 2, seed=1, prefix="new")
+    split = (["train"] * 10 + ["validation"] * 4 + ["test"] * 6) * times
+    write_demo_tables(folder, cohort=cohort.assign(split=split), new=new.drop(columns="annotations"))

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from lesionary.store.files import write_atomically
-from lesionary.tables.writing import csv_text
+from lesionary.phantoms.demo_tables import write_demo_tables
 
 _SHAPE_XYZ = (56, 56, 22)
 
@@ -64,5 +63,4 @@ def write_nodule_cohort(folder: Path, patient_count: int, *, seed: int = 0, pref
 def write_nodule_demo(folder: Path, times: int, *, is_diagnosed: bool) -> None:
     cohort = write_nodule_cohort(folder, 120 * times).rename(columns={"diagnosis": "label"} if is_diagnosed else {})
     new = write_nodule_cohort(folder, 5, seed=1, prefix="new-phantom")
-    write_atomically(folder / "cohort.csv", csv_text(cohort))
-    write_atomically(folder / "new.csv", csv_text(new.drop(columns=["ratings", "diagnosis"])))
+    write_demo_tables(folder, cohort=cohort, new=new.drop(columns=["ratings", "diagnosis"]))

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from lesionary.phantoms.demo_tables import write_demo_tables
 from lesionary.phantoms.slides import write_slide
-from lesionary.store.files import write_atomically
-from lesionary.tables.writing import csv_text
 
 MPP, PATCH_PX = 0.5, 96
 STROMA, TUMOUR, AGGRESSIVE = range(3)
@@ -59,6 +58,6 @@ def write_outcome_cohort(
 
 
 def write_risk_demo(folder: Path, times: int) -> None:
-    write_atomically(folder / "cohort.csv", csv_text(write_outcome_cohort(folder, 100 * times)))
+    cohort = write_outcome_cohort(folder, 100 * times)
     new = write_outcome_cohort(folder, 5, seed=1, prefix="new-phantom")
-    write_atomically(folder / "new.csv", csv_text(new.drop(columns=["time", "event"])))
+    write_demo_tables(folder, cohort=cohort, new=new.drop(columns=["time", "event"]))

@@ -8,17 +8,14 @@ import shapely
 from scipy import ndimage
 
 from lesionary.annotations.qupath import Drawn, to_geojson
+from lesionary.phantoms.demo_tables import write_demo_tables
 from lesionary.phantoms.slides import write_slide
 from lesionary.store.files import write_atomically
-from lesionary.tables.writing import csv_text
 
 TISSUES = ("stroma", "tumour", "lymphocytes")
 _EOSIN, _HAEMATOXYLIN = np.array([0.07, 0.99, 0.4]), np.array([0.75, 0.9, 0.35])
-_NUCLEI = {
-    "stroma": ((1.5, 5), 0.04),
-    "tumour": ((3.5, 3.5), 0.3),
-    "lymphocytes": ((1.6, 1.6), 0.45),
-}  # Size and share.
+# The size of nuclei, and their share of the area.
+_NUCLEI = {"stroma": ((1.5, 5), 0.04), "tumour": ((3.5, 3.5), 0.3), "lymphocytes": ((1.6, 1.6), 0.45)}
 
 
 def tissue_phantom(rng: np.random.Generator, size_px: tuple[int, int] = (1300, 900)) -> tuple[np.ndarray, list[Drawn]]:
@@ -51,6 +48,5 @@ def write_tissue_cohort(folder: Path, patient_count: int, *, seed: int = 0, pref
 
 
 def write_tissue_demo(folder: Path, times: int) -> None:
-    write_atomically(folder / "cohort.csv", csv_text(write_tissue_cohort(folder, 6 * times)))
-    new = write_tissue_cohort(folder, 2, seed=1, prefix="new-phantom")
-    write_atomically(folder / "new.csv", csv_text(new.drop(columns="annotations")))
+    cohort, new = write_tissue_cohort(folder, 6 * times), write_tissue_cohort(folder, 2, seed=1, prefix="new-phantom")
+    write_demo_tables(folder, cohort=cohort, new=new.drop(columns="annotations"))

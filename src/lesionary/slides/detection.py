@@ -76,9 +76,8 @@ def _lines(values: np.ndarray, mpp: float) -> np.ndarray:
     rows, columns = (length // 16 for length in depths.shape)
     block_means = depths[: rows * 16, : columns * 16].reshape(rows, 16, columns, 16).mean(axis=(1, 3))
     noise = np.percentile(block_means, 15) if block_means.size else 0
-    least = np.clip(
-        max(4 * noise, _LINE_DEPTHS[0] * MASK_MPP / mpp), *_LINE_DEPTHS
-    )  # Small pixels average less noise away.
+    # Small pixels average less noise away.
+    least = np.clip(max(4 * noise, _LINE_DEPTHS[0] * MASK_MPP / mpp), *_LINE_DEPTHS)
     return depths >= least
 
 

@@ -20,7 +20,7 @@ class PictureLevel(Level):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        with _opened(path) as stored:
+        with opened_picture(path) as stored:
             if stored.mode in {"I", "F"} or stored.mode.startswith("I;"):
                 raise CaseError("its grey values have more than 8 bits. Save it with 8 bits a channel.")
             # Asking a PNG for EXIF data that its header does not hold would decode it.
@@ -30,7 +30,7 @@ class PictureLevel(Level):
 
     @cached_property
     def _rgb(self) -> np.ndarray:
-        with reading(self._path), _opened(self._path) as stored:
+        with reading(self._path), opened_picture(self._path) as stored:
             return np.asarray(opaque(ImageOps.exif_transpose(stored) if self._has_exif else stored, self.background))
 
     def tile(self, column: int, row: int, shrink: int) -> np.ndarray:
@@ -38,8 +38,9 @@ class PictureLevel(Level):
         return shrunk(self._rgb[y : y + _TILE_PX, x : x + _TILE_PX], shrink)
 
 
-def _opened(path: Path) -> Image.Image:
-    too_large = CaseError(f"it has more than {MAX_PIXELS:,} pixels. Save it as a tiled TIFF, which may be of any size.")
+def opened_picture(path: Path, if_too_large: str = "Save it as a tiled TIFF, which may be of any size.") -> Image.Image:
+    """Only its header has been read. `if_too_large` is the advice for one past the limit."""
+    too_large = CaseError(f"it has more than {MAX_PIXELS:,} pixels. {if_too_large}")
     try:
         with warnings.catch_warnings(action="ignore"):
             stored = Image.open(path)

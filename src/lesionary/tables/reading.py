@@ -65,7 +65,7 @@ def read_table(source: TableSource, *, expected: Collection[str], sheet: str | N
         name, folder, sheets = str(source.attrs.get("name", "the DataFrame")), Path.cwd(), [frame_sheet(source)]
     else:
         path = Path(source).expanduser().absolute()
-        name, folder, sheets = path.name, path.absolute().parent, sheets_of(path)
+        name, folder, sheets = path.name, path.parent, sheets_of(path)
     sheet_names = [candidate.name for candidate in sheets if candidate.name]
     if sheet is not None:
         sheets = [candidate for candidate in sheets if candidate.name and fold(candidate.name) == fold(sheet)]
@@ -80,13 +80,18 @@ def read_table(source: TableSource, *, expected: Collection[str], sheet: str | N
     rows = enumerate(_clean_rows(chosen), start=1)
     _, header = next(itertools.islice(rows, header_index, None))
     notes = [f"Read sheet '{chosen.name}' of {listed(sheet_names)}; --sheet chooses."] if len(sheet_names) > 1 else []
-    body = _body(name, header, rows, keys, chosen.separator)
+    body = _body(name, header, rows, keys, chosen)
     return Table(name, folder, [column for column in header if column], body, notes)
 
 
 def _clean_rows(sheet: Sheet) -> Iterator[list[str]]:
     for row in sheet.rows():
-        yield [unescape_formula(unicodedata.normalize("NFC", cell).translate(_INVISIBLE).strip()) for cell in row]
+        yield list(map(clean_cell, row))
+
+
+def clean_cell(text: str) -> str:
+    text = text.replace("_x000D_", "\r")  # As a workbook stores a carriage return. pandas passes it on, also into CSV.
+    return unescape_formula(unicodedata.normalize("NFC", text).translate(_INVISIBLE).strip())
 
 
 def _likeliest_header(sheet: Sheet, keys: set[str]) -> tuple[tuple[int, int], int]:
@@ -101,7 +106,7 @@ def _likeliest_header(sheet: Sheet, keys: set[str]) -> tuple[tuple[int, int], in
 
 
 def _body(
-    name: str, header: list[str], rows: Iterable[tuple[int, list[str]]], keys: set[str], separator: str | None
+    name: str, header: list[str], rows: Iterable[tuple[int, list[str]]], keys: set[str], sheet: Sheet
 ) -> list[Row]:
     counts = Counter(name_key(column) if name_key(column) in keys else column for column in header if column)
     problems = [
@@ -109,14 +114,14 @@ def _body(
         for column in header
         if counts[name_key(column) if name_key(column) in keys else column] > 1
     ]
-    body = []
+    body, separator, open_quote_row = [], sheet.separator, sheet.row_with_open_quote()
     for number, cells in rows:
         if not any(cells) or cells == header:
             continue
         if separator and any(cells[len(header) :]):
             advice = f"Put quotation marks around a cell that holds {separator!r}."
             problems.append(Problem(f"it has {len(cells)} cells but the header has {len(header)}. {advice}", number))
-        if separator and any(_swallows_rows(cell, separator, header) for cell in cells):
+        if number == open_quote_row or (separator and any(_swallows_rows(cell, separator, header) for cell in cells)):
             problems.append(Problem("a quotation mark is left open, so the rows below it ran together.", number))
         filled = itertools.chain(cells, itertools.repeat(""))
         body.append(Row(number, {column: cell for column, cell in zip(header, filled, strict=False) if column}))
@@ -126,7 +131,7 @@ def _body(
 
 
 def _swallows_rows(cell: str, separator: str, header: list[str]) -> bool:
-    """Whether a cell's later lines have the shape of whole rows, as after a quotation mark that was never closed."""
-    later_lines = [line for line in cell.splitlines()[1:] if line]
-    whole_rows = sum(line.count(separator) == len(header) - 1 and f"{separator} " not in line for line in later_lines)
-    return len(header) > 2 and whole_rows > len(later_lines) / 2
+    """Whether a cell's inner lines have the shape of whole rows, as between two stray quotation marks."""
+    inner_lines = [line for line in cell.splitlines()[1:-1] if line]
+    whole_rows = sum(line.count(separator) == len(header) - 1 and f"{separator} " not in line for line in inner_lines)
+    return len(header) > 2 and whole_rows > len(inner_lines) / 2

@@ -7,7 +7,9 @@ import itertools
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +23,7 @@ from lesionary.errors import LesionaryError
 MAX_ROWS = 1_000_000
 MAX_BYTES = 1_000_000_000
 _SEPARATORS = ",;\t|"
+_WORKBOOK_ERRORS = (zipfile.BadZipFile, zlib.error, KeyError, IndexError, ValueError, SyntaxError, OSError)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Sheet:
     rows: Callable[[], Iterator[list[str]]]
     name: str | None = None
     separator: str | None = None
+    row_with_open_quote: Callable[[], int | None] = lambda: None
 
 
 def sheets_of(path: Path) -> list[Sheet]:
@@ -39,14 +43,22 @@ def sheets_of(path: Path) -> list[Sheet]:
     if suffix in {".xls", ".ods", ".numbers", ".xlsb"}:
         raise LesionaryError(f"{path.name} is in a format that lesionary does not read. Save it as XLSX or CSV.")
     _refuse_oversize(path, size_bytes=path.stat().st_size)
-    if suffix in {".xlsx", ".xlsm"}:
-        return _workbook_sheets(path)
     if suffix in {".parquet", ".pq"}:
         return [_parquet_sheet(path)]
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise LesionaryError(f"{path} cannot be opened: {error.strerror}. Is it open in another program?") from None
+    if suffix in {".xlsx", ".xlsm"}:
+        return _workbook_sheets(path, content)
+    text = (content and UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup) or ""
     if "\0" in text:
         raise LesionaryError(f"{path.name} is not a text table. Save it as CSV, or as XLSX with the ending .xlsx.")
-    return [Sheet(partial(_text_rows, path, text, separator), separator=separator) for separator in _SEPARATORS]
+    csv.field_size_limit(MAX_BYTES)  # A cell may hold a whole report.
+    return [
+        Sheet(partial(_text_rows, path, text, separator), None, separator, partial(_open_quote, text, separator))
+        for separator in _SEPARATORS
+    ]
 
 
 def frame_sheet(frame: pd.DataFrame) -> Sheet:
@@ -61,7 +73,6 @@ def _refuse_oversize(path: Path, *, size_bytes: int = 0, rows: int = 0) -> None:
 
 
 def _text_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
-    csv.field_size_limit(MAX_BYTES)  # A cell may hold a whole report.
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for number, row in enumerate(reader, start=1):
@@ -71,24 +82,44 @@ def _text_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
         raise LesionaryError(f"{path.name}, line {reader.line_num}: {error}. Save it again as CSV.") from None
 
 
-def _workbook_sheets(path: Path) -> list[Sheet]:
+def _open_quote(text: str, separator: str) -> int | None:
+    """The first row that runs over several lines and is not valid CSV. Within one line, a stray quote loses nothing."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    for number in itertools.count(1):
+        first_line = reader.line_num + 1
+        try:
+            if next(reader, None) is None:
+                break
+        except csv.Error:
+            if reader.line_num > first_line:
+                return number
+    return None
+
+
+def _workbook_sheets(path: Path, content: bytes) -> list[Sheet]:
     import openpyxl  # A tenth of a second that CSV users need not wait.
 
-    try:
-        with zipfile.ZipFile(path) as archive:
+    @contextmanager
+    def opening() -> Iterator[None]:
+        try:
+            yield
+        except _WORKBOOK_ERRORS as error:
+            message = f"{path.name} is damaged or has a password ({error}). Save it again as XLSX."
+            raise LesionaryError(message) from None
+
+    with opening(), warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             _refuse_oversize(path, size_bytes=sum(entry.file_size for entry in archive.infolist()))
-        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
-            workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
-        raise LesionaryError(f"{path.name} is damaged or has a password ({error}). Save it again as XLSX.") from None
+        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
 
     def rows(name: str) -> Iterator[list[str]]:
         sheet = workbook[name]
         sheet.reset_dimensions()  # Some programs record a wrong size.
-        for number, cells in enumerate(sheet.iter_rows(), start=1):
-            if any(texts := [_cell_text(cell.value, cell.number_format or "") for cell in cells]):
-                _refuse_oversize(path, rows=number)
-            yield texts
+        with opening():  # A sheet is parsed only now.
+            for number, cells in enumerate(sheet.iter_rows(), start=1):
+                if any(texts := [_cell_text(cell.value, cell.number_format or "") for cell in cells]):
+                    _refuse_oversize(path, rows=number)
+                yield texts
 
     return [Sheet(partial(rows, sheet.title), name=sheet.title) for sheet in workbook.worksheets]
 

@@ -41,7 +41,7 @@ _CUES = {
         "doesn't+don't+didn't+isn't+aren't+wasn't+weren't+hasn't+haven't+hadn't, unremarkable for, excludes"
     ),
     Cue("negated", "either"): f"{_RESOLVED}, absent, ruled out, no longer, no longer {_SEEN}",
-    Cue("negated", "back"): f"not+isn't+aren't+wasn't+weren't {_SEEN}, none, negative, excluded, nil, free",
+    Cue("negated", "back"): f"not+isn't+aren't+wasn't+weren't {_SEEN}, none, negative+neg, excluded, nil, free, : n+0",
     Cue("uncertain", "ahead"): (
         "may+might+could, can represent+reflect, possibly+probably+perhaps+presumably+presumed+maybe+questionably,"
         "question+possibility+suspicion+suggestion of, suspicious+concerning+worrisome+concern+suspicion for,"

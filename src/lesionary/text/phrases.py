@@ -47,7 +47,7 @@ class Phrases(Generic[T]):
         """Every occurrence, by its first word. `may_skip(matched, place)` lets a word stand after a matched one."""
         roots = self._root.following
         for first, key in enumerate(keys):
-            open_ends = [(roots[key], (first,))] if key in roots else []  # type: list[tuple[_Node[T], tuple[int, ...]]]
+            open_ends: list[tuple[_Node[T], tuple[int, ...]]] = [(roots[key], (first,))] if key in roots else []
             while open_ends:
                 node, places = open_ends.pop()
                 if node.meanings:

@@ -24,6 +24,7 @@ _DEFINITE = word_set("the this these his her known")
 # 'No evidence of the nodule' denies the nodule, whereas 'no enhancement of the nodule' takes it for granted.
 _EVIDENCE = word_set("evidence sign signs trace visualization recurrence any none")
 _SEPARATORS = word_set(", and with")
+_AGREEING = word_set("consistent compatible keeping associated")  # Their 'with' starts no new statement.
 _ALTERNATIVES = word_set("or nor and/or")
 _CLAUSE_MARKS = word_set(", ; : ( ) ?")
 _FUNCTION_WORDS = _PREPOSITIONS | _CLAUSE_MARKS | word_set("and or but as compared after given now today than")
@@ -91,6 +92,8 @@ def _reach(words: list[str], cue: Found[Cue]) -> Reach:
     is_answer = word in ("no", "denied") or (word == "not" and before in _VERBS)
     if is_answer and is_last and after != ":":  # 'Effusion: no', 'an effusion is seen, but a mass is not'.
         return "back"
+    if word == ":":  # 'Effusion: N' and 'Metastases: 0', but not 'Cyst: 0 HU' or 'Cyst: 0,5 cm'.
+        return "back" if is_last and after != ":" and not _word(words, cue.last + 2).isdigit() else "none"
     if word == "free" and reach == "back" and not is_last:  # 'Free fluid', as opposed to 'cancer-free'.
         return "none"
     if word == "?" and after:
@@ -99,7 +102,7 @@ def _reach(words: list[str], cue: Found[Cue]) -> Reach:
         return "none"
     if word == "not" and reach == "back" and before in _VERBS and _word(words, cue.first - 2) in ("that", "which"):
         return "none"  # 'A nodule that was not seen on CT'.
-    if word in ("negative", "none", "uncertain", "unknown") and reach == "back" and not is_last:
+    if word in ("negative", "neg", "none", "uncertain", "unknown") and reach == "back" and not is_last:
         return "back" if before in _VERBS | {":"} and after != "of" else "none"
     if reach != "either":
         return reach
@@ -152,12 +155,7 @@ def _ends_scope(words: list[str], place: int, cue_end: int, status: Status) -> b
     if word not in _SEPARATORS or after in _ALTERNATIVES:
         return False
     if word == "with":
-        return (after in _ASSERTING or after == "new") and words[place - 1] not in (
-            "consistent",
-            "compatible",
-            "keeping",
-            "associated",
-        )
+        return (after in _ASSERTING or after == "new") and words[place - 1] not in _AGREEING
     item = _item_after(words, place)
     has_verb = not _VERBS.isdisjoint(item)
     if word == "," and not _VERBS.intersection(item[:1]) and _list_goes_on(words, place):

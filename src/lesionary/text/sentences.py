@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lesionary.text.words import split_words, word_set
+from lesionary.text.words import NUMBER_SIGN, split_words, word_set
 
 # Sections that say why the patient came, or what to do next, rather than what was seen.
 _ASIDES = (
@@ -21,6 +21,8 @@ _LABEL = re.compile(r"[^\W\d_][\w /&,-]{0,40}:(?!\d)")
 _BULLET = re.compile(r"[-–—*•·▪◦>]|\(?(?:\d{1,2}|[a-z])[.)]\s")
 _BREAK = re.compile(r"(?P<stop>(?<![.!?])[.!?]++[\"')\]]*+)(?!(?<=\.)\d)\s*+|(?P<line>[\r\n]\s*+)|(?=[•▪◦])")
 _ABBREVIATION = re.compile(r"\b(?:vs|dr|mrs?|ms|approx|e|e\.g|i|i\.e|cf|st|incl|fig|im|img|ser|pt)$", re.IGNORECASE)
+_NUMBER_SIGN = re.compile(NUMBER_SIGN, re.IGNORECASE)
+_SPELT_BREAK = re.compile(r"<br ?/?>|</p>|(?-i:(?:\\r)?\\n)|\\\.br\\", re.I)  # As HTML, a database or HL7 writes one.
 _ANSWER = re.compile(r"(?:no|none|yes|absent|negative)\b[ \t]*(?:[.\r\n]|$)", re.IGNORECASE)
 _LONE_BOOKMARK = re.compile(r"[(\[]?(?:bookmark_?\d*|other_bmk)[)\]]?[ \t]*(?:[.\r\n]|$)", re.IGNORECASE)
 _BLANK_LINE = re.compile(r"\n[^\S\n]*+\n|\r\r")
@@ -36,6 +38,7 @@ class Sentence:
 
 
 def split_sentences(text: str) -> Iterator[Sentence]:
+    text = _SPELT_BREAK.sub(lambda found: "\n".ljust(len(found[0])), text)  # Offsets stay as they are.
     headings = [heading for heading in _HEADING.finditer(text) if _is_heading(text, heading)]
     starts = [0, *(heading.end() for heading in headings)]
     for before, start, after in zip([None, *headings], starts, [*headings, None], strict=True):
@@ -75,7 +78,8 @@ def _ends_sentence(text: str, match: re.Match[str]) -> bool:
         is_query = text[match.start() + 1 : match.start() + 2].isalpha() or not before[-1:].isalnum()  # ?metastasis
         return not is_query and not _ANSWER.match(text, after)
     if match["stop"]:
-        return match["stop"] != "." or not _ABBREVIATION.search(before[-8:])
+        is_abbreviated = _ABBREVIATION.search(before[-8:]) or _NUMBER_SIGN.match(text, max(0, match.start() - 2))
+        return match["stop"] != "." or not is_abbreviated
     if not match["line"] or _BLANK_LINE.search(match["line"]) or _BULLET.match(text, after):
         return True
     if _LABEL.match(text, after):

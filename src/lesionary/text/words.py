@@ -7,8 +7,9 @@ import simplemma
 
 _PREFIXES = "non|para|peri|retro|sub|hypo|hyper|iso|intra|inter|extra|supra|infra|juxta|pre|multi|semi|hemi"
 _HYPHEN = "[-\u2010\u2011]"
+NUMBER_SIGN = r"(?<=[^\W\d_][ ])no\.(?=[ ]?\d)"  # 'Nodule no. 2' denies nothing.
 _TOKEN = re.compile(
-    rf"""other_bmk | bookmark_?\d* (?!\w) | and/or | [rwsh]/[op]\b | \d+(?:\.\d+)?
+    rf"""other_bmk | bookmark_?\d* (?!\w) | {NUMBER_SIGN} | and/or | [rwsh]/[op]\b | \d+(?:\.\d+)?
     | (?:non[ ]|(?:{_PREFIXES}){_HYPHEN})? [^\W\d_][^\W_]* (?:['’]t\b|{_HYPHEN}like\b)?
     | [,;:()/?] | (?<=\s)[-–—=](?=\s)""",
     re.IGNORECASE | re.VERBOSE,

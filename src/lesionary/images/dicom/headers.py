@@ -8,7 +8,7 @@ from pydicom import Dataset, uid
 
 from lesionary.errors import CaseError
 from lesionary.images.dicom.elements import CUT_SHORT, Elements, Parsed, discreetly, parse, tag_of
-from lesionary.images.pictures import MAX_PIXELS
+from lesionary.slides.formats import MAX_PIXELS
 
 MAX_FRAMES = 200_000
 
@@ -30,7 +30,7 @@ _KEYWORDS = (
     *("SpacingBetweenSlices", "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "Rows", "Columns"),
     *("SamplesPerPixel", "NumberOfFrames", "BitsAllocated", "PixelRepresentation", "PhotometricInterpretation"),
     *("PixelPaddingValue", "PixelPaddingRangeLimit", "RescaleIntercept", "RescaleSlope", "SpecificCharacterSet"),
-    *VARIANTS,
+    *("BitsStored", *VARIANTS),
 )
 _TAGS = [tag_of(keyword) for keyword in _KEYWORDS]
 _FUNCTIONAL_GROUPS = (
@@ -39,6 +39,7 @@ _FUNCTIONAL_GROUPS = (
     *("MRImageFrameTypeSequence", "CTImageFrameTypeSequence", "CardiacSynchronizationSequence"),
 )
 _NOT_SCANS = ("RTDOSE", "RTIMAGE", "SM")
+_PROJECTIONS = ("CR", "DX", "MG", "US")
 
 Kind = Literal["image", "SEG", "RTSTRUCT", "other"]
 
@@ -59,6 +60,15 @@ class Frame(NamedTuple):
     @property
     def is_placed(self) -> bool:
         return bool(self.position_lps and self.orientation)
+
+    @property
+    def is_projection(self) -> bool:
+        return self.elements.text("Modality") in _PROJECTIONS
+
+    @property
+    def is_negative(self) -> bool:
+        """Whether a radiograph stores its whitest pixels as its lowest values."""
+        return self.is_projection and self.elements.text("PhotometricInterpretation") == "MONOCHROME1"
 
     @property
     def image_type(self) -> str:

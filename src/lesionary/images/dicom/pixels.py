@@ -38,6 +38,8 @@ def measured_values(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
     for frame, stored in zip(frames, stored_values(frames), strict=True):
         elements = frame.elements
         values = stored.astype(np.float32)
+        if frame.is_negative:
+            values = np.float32(2 ** elements.number("BitsStored") * (stored.dtype.kind == "u") - 1) - values
         values *= np.float32(elements.number("RescaleSlope") or 1)
         values += np.float32(elements.number("RescaleIntercept"))
         # MR scanners declare 0 as padding although tissue can have that value too.

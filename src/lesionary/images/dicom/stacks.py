@@ -13,7 +13,6 @@ from lesionary.images.dicom.headers import VARIANTS, Frame
 
 SAME_PLACE_MM = 0.01
 _SAME_DIRECTION = 2e-3
-_PROJECTIONS = ("CR", "DX", "MG", "US")
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ def _by_layout(frames: list[Frame]) -> list[list[Frame]]:
 
 def _split(frames: list[Frame], label: str) -> list[Stack]:
     if not frames[0].is_placed:
-        if frames[0].elements.text("Modality") in _PROJECTIONS:  # Views, not slices.
+        if frames[0].is_projection:  # Views, not slices.
             return [Stack([frame], "view") for frame in sorted(frames, key=_stored_order)]
         return [_in_stored_order(frames)]
     levels = levels_of(np.array([frame.position_lps for frame in frames]) @ normal_of(frames[0])).tolist()

@@ -27,7 +27,7 @@ from lesionary.phantoms.slides import write_slide
 from lesionary.report.blocks import with_interval
 from lesionary.tasks.detection.searching import field_of, search_fields
 from lesionary.tasks.register import open_model
-from lesionary.tasks.slides import read_slides
+from lesionary.tasks.slides.reading import read_slides
 
 METRICS = ("f1", "precision", "recall", "average_precision")
 PAPER_SIZE_PX, PAPER_MPP = (16_733, 4_005), 1.82

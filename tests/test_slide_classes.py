@@ -36,6 +36,7 @@ def test_slides_with_one_label_each_are_classed_by_a_minority_of_their_tiles(run
     assert run.metrics["auto"]["auc"].value == pytest.approx(np.mean(by_fold))
     assert np.mean(by_fold) > 0.9
     assert "20 slides of 20 patients" in run.verdict
+    assert run.table("tables/characteristics.csv").iloc[0].tolist() == ["Patients", 20, 10, 10]
     assert "lesion " not in run.report_path.read_text(encoding="utf-8").split("<body>")[1]
 
 

@@ -29,9 +29,10 @@ from lesionary.tasks.register import task_named
 from lesionary.tasks.request import Request
 from lesionary.tasks.risk.associations import Group
 from lesionary.tasks.risk.report import explanations
-from lesionary.tasks.slide_bags import SlideSettings, bag_slides
-from lesionary.tasks.slide_outlines import names_tumour
-from lesionary.tasks.slides import read_slides
+from lesionary.tasks.slides.bags import bag_slides
+from lesionary.tasks.slides.outlines import names_tumour
+from lesionary.tasks.slides.reading import read_slides
+from lesionary.tasks.slides.settings import SlideSettings
 
 QUICK = {"workers": 1, "quiet": True}
 ONE_MODEL = {"classifier": "logistic", "t_cut": 1.2, "group": "both"}
@@ -303,6 +304,19 @@ def test_outlines_count_only_if_every_training_slide_has_one(slide_table, tmp_pa
     outlined, whole = (pd.read_parquet(new.folder / f"tiles/{name}.parquet") for name in ("p06", "p07"))
     assert (outlined[["x", "y"]].to_numpy().tolist(), len(whole)) == ([[96, 96], [192, 96]], 20)
     assert "learnt from outlines, and row 3 has none" in page(new)
+
+
+def test_x4_x5_a_saved_model_spares_other_tile_tables_and_says_what_failed(slide_table, tmp_path):
+    table = slide_table[0].drop(columns="split")
+    model = train(table.iloc[6:15], tmp_path / "run", {"encoder": "none"}, validate=False).model_path
+    (mine := tmp_path / "a/tiles/p00.parquet").parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(LesionaryError, match=r"already holds tiles/p00\.parquet"):
+        lesionary.evaluate(table.head(3), model=model, out=tmp_path / "a", **QUICK)
+    new = lesionary.predict(
+        table.head(2).assign(image=[table["image"][0], "lost.tiff"]), model=model, out=tmp_path / "b", **QUICK
+    )
+    assert "1 case failed." in new.verdict
 
 
 def test_only_the_tumours_own_names_count_as_tumour():

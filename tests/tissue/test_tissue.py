@@ -183,6 +183,12 @@ def test_x4_a_users_own_geojson_is_never_overwritten(textured, annotated, tmp_pa
     assert (tmp_path / "phantom-4.geojson").read_text() == "mine"
 
 
+def test_x4_a_users_own_methods_text_is_never_overwritten(annotated, tmp_path):
+    (tmp_path / "methods.txt").write_text("my paper")
+    with pytest.raises(LesionaryError, match=r"already holds methods\.txt"):
+        train(annotated.head(3), tmp_path)
+
+
 def test_s4_v8_a_table_of_tiles_trains_a_model_for_tiles_and_slides_alike(textured, annotated, tmp_path):
     rows = []
     for slide, tiles in textured.predictions.groupby("case_id"):
@@ -223,8 +229,8 @@ def test_the_papers_method_normalises_each_slide(annotated, tmp_path):
 
 
 def test_options_of_other_tasks_are_refused(annotated, tmp_path):
-    with pytest.raises(LesionaryError, match="tissue does not take --max-miss-rate, --reference"):
-        train(annotated, tmp_path, max_miss_rate=0.1, references=["reader"])
+    with pytest.raises(LesionaryError, match="tissue does not take --covariate, --max-miss-rate, --reference"):
+        train(annotated, tmp_path, max_miss_rate=0.1, references=["reader"], covariates=["age"])
 
 
 @pytest.mark.parametrize(("method", "side_um", "input_px"), [("auto", 192, 96), ("tile-cnn", 448, 224)])

@@ -62,5 +62,5 @@ def _run(task: Task, request: Request, source: TableSource, out: Path | str) -> 
             results = {"protocol": plan.protocol.description, "chosen": task.chosen(model) if model else {}}
             return publish(task.title, contents, request.caveat, folder, cohort, **results)
 
-        claim = claim_folder(Path(out), request.command, settings, inputs, plan.own_files)
+        claim = claim_folder(Path(out), request.command, settings, inputs, plan.study.own_files)
         return run_once(claim, cohort, workspace, work)

@@ -96,3 +96,7 @@ class Cohort:
             can_skip = can_skip and bool(failures and self.cases) and not self.problems
             advice = "Mend them, or go on without these cases with --skip-bad, which may bias the study."
             raise CohortError(self.table.name, self.all_problems, advice if can_skip else "")
+
+    def stop_unless_cases_remain(self) -> None:
+        """For a saved model, which goes on without the cases that fail. Problems of the table stop it too."""
+        self.stop_on_problems(allow_failures=bool(self.cases), can_skip=False)

@@ -128,3 +128,7 @@ def interval(estimate: Estimate, form: str = ".2f") -> str:
 
 def with_interval(estimate: Estimate, form: str = ".2f") -> str:
     return "undefined" if math.isnan(estimate.value) else f"{number(estimate.value, form)} ({interval(estimate, form)})"
+
+
+def card(title: str, estimate: Estimate, form: str = ".2f") -> tuple[str, str, str]:
+    return title, number(estimate.value, form), interval(estimate, form)

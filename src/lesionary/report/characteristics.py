@@ -18,7 +18,7 @@ def characteristics_table(
 ) -> Table:
     """`groups` gives, for each column of the table after "All", which cases belong to it.
 
-    Without `readings`, the cases are patients, and no lesions are described.
+    Without `readings`, no lesions are described.
     """
     members = [np.ones(len(cases), bool), *groups.values()]
     patients = np.array([case.patient_id for case in cases])

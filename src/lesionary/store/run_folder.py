@@ -22,7 +22,7 @@ RECORD = "run.json"
 _LOCK = ".lesionary.lock"
 _OUTPUTS = (
     *("report.html", "predictions.csv", "metrics.json", "splits.csv", "failures.csv", "cases.csv"),
-    *("model", "figures", "tables", "pictures", "index", "detections.csv", "similar.csv"),
+    *("model", "figures", "tables", "pictures", "index", "detections.csv", "similar.csv", "methods.txt"),
 )
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-image", "nibabel", "simpleitk", "torch", "timm", "onnxruntime")
 

@@ -83,7 +83,7 @@ def read_for_evaluation(
     readings = _read_for(model, cohort, workspace)
     leave_out_seen(model, cohort, readings)
     check_images(cohort, readings, is_for_training=False)
-    cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+    cohort.stop_unless_cases_remain()
     return readings
 
 
@@ -103,7 +103,7 @@ class NewLesions:
         cohort.stop_on_problems(allow_failures=True)
         by_row = _read_for(model, cohort, workspace)
         cohort.notes += reading_notes(cohort, by_row)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
         readings = [by_row[case.row] for case in cohort.cases]
         notes = [
             " ".join([*unknown_of_row[case.row], *_marker_note(model, reading), *notes_of(reading)])

@@ -38,7 +38,6 @@ class ScoringOptions(LabelOptions, total=False):
 class CommonStudyOptions(TableOptions, total=False):
     subgroups: Sequence[str]
     seed: int
-    covariates: Sequence[str]
     skip_bad: bool
     folds: int | Literal["loo", "site"] | None
     repeats: int | None
@@ -51,6 +50,7 @@ class StudyOptions(CommonStudyOptions, ScoringOptions, total=False):
     """A task takes the common options, and of the others those that it names."""
 
     classes: Sequence[str] | None
+    covariates: Sequence[str]
     max_miss_rate: float | None
     horizon: float | None
     permutations: int | None

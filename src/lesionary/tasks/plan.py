@@ -30,7 +30,6 @@ class Plan:
     kept_baselines: Sequence[str] = ()  # A saved model carries these, so that an external validation can compare.
     other_inputs: Mapping[str, str] = field(default_factory=dict)  # Hashes of further files, such as an ontology.
     is_lenient: bool = False  # As for `protocol_or_stop`.
-    own_files: Sequence[str] = ()  # Outputs with names that a user's files may have, and must not replace them.
 
     @property
     def in_focus(self) -> list[Method]:

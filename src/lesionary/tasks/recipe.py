@@ -4,13 +4,14 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from lesionary.engine.method import Method
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, listed
+from lesionary.networks.schedule import Schedule
 from lesionary.store.records import Record
 
 TargetT = TypeVar("TargetT")
@@ -43,6 +44,24 @@ class Recipe(Record):
     def setting_names(cls) -> set[str]:
         """Those that users may change. A field with no default is what the method's name stands for."""
         return {name for name, field in cls.model_fields.items() if not field.is_required()}
+
+
+class NetworkSettings(Recipe):
+    """Of a method that trains a network for a number of epochs."""
+
+    is_cheap: ClassVar[bool] = False
+
+    preset: Literal["small", "full"] | None = None
+    epochs: int | None = Field(None, ge=1)
+    steps: int | None = Field(None, ge=1)
+    batch_size: int | None = Field(None, ge=2)
+    learning_rate: float | None = Field(None, gt=0)
+
+    def preset_on(self, workspace: Workspace) -> Literal["small", "full"]:
+        return self.preset or ("small" if workspace.device == "cpu" else "full")
+
+    def adjusted(self, schedule: Schedule) -> Schedule:
+        return schedule.with_settings(self.epochs, self.steps, self.batch_size, self.learning_rate)
 
 
 def read_recipe_file(path: Path) -> dict[str, object]:

@@ -19,7 +19,7 @@ TASKS = {
     "detect": "detection.task:Detect",
     "risk": "risk.task:Risk",
 }
-_FLAGS = {"label_map": "map", "references": "reference", "event_values": "event_value"}
+_FLAGS = {"covariates": "covariate", "label_map": "map", "references": "reference", "event_values": "event_value"}
 
 
 def task_named(name: str) -> Task:

@@ -12,7 +12,7 @@ from lesionary.tasks.task import Task
 
 
 class ClassTask(Task):
-    own_options = ("classes", "label_map", "references", "max_miss_rate")
+    own_options = ("classes", "covariates", "label_map", "references", "max_miss_rate")
 
     def for_learning_curve(self, plan: Plan) -> list[Method]:
         """A bound on misses needs more patients than the smaller parts have, and would hide what the scores gain."""

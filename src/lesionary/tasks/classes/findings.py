@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lesionary.errors import listed
 from lesionary.metrics.bootstrap import Scores
 from lesionary.targets.base import Round
 from lesionary.targets.classes import ClassAnswers, ClassTarget
@@ -46,6 +47,12 @@ class ClassFindings(Findings):
     @cached_property
     def labels(self) -> np.ndarray:
         return self.study.truth.labels[self.tested]
+
+    @property
+    def counts_text(self) -> str:
+        """Of all rows, tested or not."""
+        counts = zip(self.target.classes, self.study.truth.class_counts, strict=True)
+        return listed(f"{count:,} {name}" for name, count in counts)
 
     @property
     def label_names(self) -> np.ndarray:

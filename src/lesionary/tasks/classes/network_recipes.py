@@ -16,7 +16,7 @@ from lesionary.targets.classes import ClassTarget
 from lesionary.targets.deciding import Cuts, likeliest_rule
 from lesionary.targets.head import Direct
 from lesionary.tasks.classes.recipe import ClassRecipe, UnsureSettings, UnsureVariant
-from lesionary.tasks.recipe import Recipe, Setting
+from lesionary.tasks.recipe import NetworkSettings, Recipe, Setting
 
 # Lists on the command line: raw+lbp, or -1000,400.
 _Split = BeforeValidator(
@@ -24,15 +24,9 @@ _Split = BeforeValidator(
 )
 
 
-class NetworkRecipe(ClassRecipe):
-    is_cheap: ClassVar[bool] = False
+class NetworkRecipe(NetworkSettings, ClassRecipe):
     schedules: ClassVar[dict[str, Schedule]]
 
-    preset: Literal["small", "full"] | None = None  # Small on a CPU, full on a GPU.
-    epochs: int | None = Field(None, ge=1)
-    steps: int | None = Field(None, ge=1)
-    batch_size: int | None = Field(None, ge=2)
-    learning_rate: float | None = Field(None, gt=0)
     early_stopping: bool = True
     class_weights: bool = True
     augment: bool = True
@@ -45,8 +39,8 @@ class NetworkRecipe(ClassRecipe):
         return self
 
     def method(self, name: str, setting: Setting[ClassTarget]) -> Method:
-        preset = self.preset or ("small" if setting.workspace.device == "cpu" else "full")
-        schedule = self.schedules[preset].with_settings(self.epochs, self.steps, self.batch_size, self.learning_rate)
+        preset = self.preset_on(setting.workspace)
+        schedule = self.adjusted(self.schedules[preset])
         training = {
             "is_small": preset == "small",
             "schedule": schedule,

@@ -11,7 +11,7 @@ from lesionary.engine.method import Predictor
 from lesionary.engine.redrawing import Redrawn
 from lesionary.engine.validation import Validated
 from lesionary.engine.workspace import Workspace
-from lesionary.errors import CohortError, LesionaryError, Problem, counted, listed
+from lesionary.errors import CohortError, Problem, counted, listed
 from lesionary.features.base import Features, Featuriser
 from lesionary.features.fields import Fields
 from lesionary.learners.examples import Inputs
@@ -35,7 +35,7 @@ from lesionary.tasks.plan import Plan
 from lesionary.tasks.recipe import Setting
 from lesionary.tasks.request import Request
 from lesionary.tasks.seen import flag_seen, leave_out_seen
-from lesionary.tasks.slides import read_slides
+from lesionary.tasks.slides.reading import read_slides
 from lesionary.tasks.study import Study
 from lesionary.tasks.task import Demo, Prediction, Task
 from lesionary.tasks.variables import Variables, read_subgroups
@@ -52,8 +52,6 @@ class Detect(Task):
     model_type = BoxModel
 
     def plan_study(self, request: Request, cohort: Cohort, workspace: Workspace) -> Plan:
-        if request.options.get("covariates"):
-            raise LesionaryError("The task detect does not take --covariate: it finds objects by their pixels alone.")
         asked, recipes = request.recipes(self.recipes, [])
         readings = read_slides(cohort, workspace)
         study = _study(
@@ -73,7 +71,7 @@ class Detect(Task):
         if unannotated := len(cohort.cases) - len(study.marks.boxes):
             fate = "The saved model counts their objects." if request.command == "train" else "They were not used."
             cohort.notes.append(f"{counted(unannotated, 'row')} had no annotations. {fate}")
-        plan = Plan(request, study, protocol, methods, asked, own_files=study.own_files)
+        plan = Plan(request, study, protocol, methods, asked)
         if any(method.settings["per_stain"] for method in methods.values()):
             check_stains(plan, study)
         return plan
@@ -83,7 +81,7 @@ class Detect(Task):
         leave_out_seen(model, cohort, readings)
         blank = [(case, "") for case in cohort.cases if readings[case.row].annotation_count is None]
         cohort.leave_out(blank if len(blank) < len(cohort.cases) else [], Reason.UNLABELLED)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
         study = _study(cohort, readings, options, model.predictor.head.classes, workspace, is_for_training=False)
         cohort.stop_on_problems(allow_failures=bool(study.rows), can_skip=False)
         return study
@@ -92,13 +90,13 @@ class Detect(Task):
         self, model: BoxModel, cohort: Cohort, options: PredictionOptions, workspace: Workspace
     ) -> Prediction:
         readings = _read_for(model, cohort, workspace, is_for_prediction=True)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
 
         def write(folder: RunFolder) -> Contents:
             counts = count_whole_images(
                 model, cohort, [(one, readings[one.row]) for one in cohort.cases], folder, workspace
             )
-            cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+            cohort.stop_unless_cases_remain()
             counts.predictions["seen_in_training"] = flag_seen(model, cohort, readings)
             counts.write(folder)
             return prediction_contents(model, cohort, counts, workspace.cache)

@@ -21,7 +21,7 @@ from lesionary.learners.tile_network import TileScorer
 from lesionary.store.cache import Cache
 from lesionary.store.records import Record
 from lesionary.tasks.register import open_model
-from lesionary.tasks.slide_bags import measure_tiles
+from lesionary.tasks.slides.bags import measure_tiles
 
 
 class TissueSorter(Record):

@@ -19,11 +19,10 @@ from lesionary.learners.tile_scores import TileSample, TileScores
 from lesionary.report.blocks import Block, Gallery, Picture, Section, Text, number
 from lesionary.report.pictures import to_jpeg
 from lesionary.store.cache import Cache
-from lesionary.store.files import safe_file_name
 from lesionary.store.run_folder import RunFolder
-from lesionary.tasks.risk.study import RiskStudy, cases_of_patients
+from lesionary.tasks.risk.study import RiskStudy, cases_of_patients, tile_file
 from lesionary.tasks.sections.heatmaps import bag_overlay
-from lesionary.tasks.slide_bags import measure_tiles
+from lesionary.tasks.slides.bags import measure_tiles
 
 _ENDS = ("lower risk", "higher risk")
 _SLIDES_SHOWN, _TILES_SHOWN, _TILES_A_SLIDE = 5, 12, 2
@@ -47,10 +46,6 @@ class TileRisks:
             for index, name in enumerate(self.source.compartments)
         }
         return pd.DataFrame({"x": x, "y": y, "size": round(self.bag.side_px), "risk": self.risks, **of_compartments})
-
-
-def tile_file(case: Case) -> str:
-    return f"tiles/{safe_file_name(case.case_id)}.parquet"
 
 
 def fit_tile_scores(

@@ -23,8 +23,8 @@ from lesionary.store.cache import Cache
 from lesionary.tasks.risk.compartments import TissueSorter
 from lesionary.tasks.risk.model import ImageKind, RiskModel
 from lesionary.tasks.risk.study import cases_of_patients
-from lesionary.tasks.slide_bags import bag_slides
-from lesionary.tasks.slides import read_slides
+from lesionary.tasks.slides.bags import bag_slides, slide_tiles_among
+from lesionary.tasks.slides.reading import read_slides
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,8 @@ def bag_all(
     readings: Mapping[int, SlideReading],
     workspace: Workspace,
 ) -> None:
-    for tiles in featurisers:
-        if isinstance(tiles, SlideTiles):
-            bag_slides(tiles, cohort, readings, workspace, tissue.sort if tissue and tiles.compartments else None)
+    for tiles in slide_tiles_among(featurisers):
+        bag_slides(tiles, cohort, readings, workspace, tissue.sort if tissue and tiles.compartments else None)
 
 
 def read_for_model(
@@ -98,8 +97,8 @@ def read_for_model(
         cohort.problems.append(Problem(f"the model reads {kind}. Add a column '{column}', or --column {column}=NAME."))
     cohort.stop_on_problems(allow_failures=True)
     featurisers = model.predictor.featurisers
-    tiles = next((source for source in featurisers if isinstance(source, SlideTiles)), None)
-    has_scale = tiles.tile.scale.unit == "µm" if tiles else None
+    tiles = slide_tiles_among(featurisers)
+    has_scale = tiles[0].tile.scale.unit == "µm" if tiles else None
     readings = read_images(cohort, kind, workspace, has_scale=has_scale, is_for_prediction=is_for_prediction)
     if featurisers and isinstance(featurisers[0], MapFeatures):
         map_compartments(cohort, readings, featurisers[0].compartments)

@@ -14,18 +14,17 @@ from lesionary.engine.method import Method
 from lesionary.engine.protocol import Protocol
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, Problem, counted, listed
-from lesionary.features.base import Featuriser
 from lesionary.features.tile_bags import SlideTiles
 from lesionary.tasks.plan import Plan, protocol_or_stop
 from lesionary.tasks.recipe import Recipe, Setting
 from lesionary.tasks.request import Request
 from lesionary.tasks.risk.compartments import open_tissue_model
-from lesionary.tasks.risk.heatmaps import tile_file
 from lesionary.tasks.risk.images import bag_all, image_kind, map_compartments, read_images
 from lesionary.tasks.risk.recipes import RISK_RECIPES, ImageRecipe, RiskSetting, images_alone, with_covariates
 from lesionary.tasks.risk.study import Intake, cases_of_patients
-from lesionary.tasks.slide_bags import usual_mpp
-from lesionary.tasks.slide_outlines import all_are_outlined
+from lesionary.tasks.slides.bags import slide_tiles_among
+from lesionary.tasks.slides.outlines import all_are_outlined
+from lesionary.tasks.slides.settings import usual_mpp
 
 _FEWEST_EVENTS = 3
 _MOST_PERMUTATIONS = 10_000
@@ -64,12 +63,13 @@ def plan_risk_study(request: Request, cohort: Cohort, workspace: Workspace) -> P
     known = RiskSetting(kind, mpp, uses_outlines, compartments, tissue, horizon)
     methods = _methods(recipes, Setting(known, tuple(intake.variables.covariates), request.seed, workspace))
     featurisers = distinct(featuriser for method in methods.values() for featuriser in method.featurisers)
-    if tissue and not any(getattr(featuriser, "compartments", ()) for featuriser in featurisers):
+    sorted_tiles = [tiles for tiles in slide_tiles_among(featurisers) if tiles.compartments]
+    if tissue and not sorted_tiles:
         raise LesionaryError("Only three-stage uses --tissue-model. Add --method three-stage, or drop it.")
     bag_all(featurisers, tissue, cohort, readings, workspace)
     protocol = _protocol(request, intake, is_cheap)
     if tissue:
-        _check_compartments(featurisers, cohort, readings, workspace)
+        _check_compartments(sorted_tiles, cohort, readings, workspace)
         seen = {
             one.patient_id
             for one in cohort.cases
@@ -88,11 +88,8 @@ def plan_risk_study(request: Request, cohort: Cohort, workspace: Workspace) -> P
     kept = [
         name for name in (images_alone(asked[0]), "covariates") if name in methods and methods[asked[0]].featurisers
     ]
-    own_files = [tile_file(case) for case in cohort.cases if kind == "slides" and request.validate]
     tissue_hash = {"tissue_model": tissue.key} if tissue else {}
-    return Plan(
-        request, study, protocol, methods, asked, kept_baselines=kept, other_inputs=tissue_hash, own_files=own_files
-    )
+    return Plan(request, study, protocol, methods, asked, kept_baselines=kept, other_inputs=tissue_hash)
 
 
 def _methods(recipes: Mapping[str, Recipe], setting: Setting[RiskSetting]) -> dict[str, Method]:
@@ -106,9 +103,9 @@ def _methods(recipes: Mapping[str, Recipe], setting: Setting[RiskSetting]) -> di
 
 
 def _check_compartments(
-    featurisers: Sequence[Featuriser], cohort: Cohort, readings: Mapping[int, Any], workspace: Workspace
+    sorted_tiles: Sequence[SlideTiles], cohort: Cohort, readings: Mapping[int, Any], workspace: Workspace
 ) -> None:
-    for tiles in (one for one in featurisers if isinstance(one, SlideTiles) and one.compartments):
+    for tiles in sorted_tiles:
         found = [set(tiles.bag(readings[case.row], workspace.cache).compartments) for case in cohort.cases]
         sure = f"with a probability of {tiles.confidence:g}"
         for index, name in enumerate(tiles.compartments):

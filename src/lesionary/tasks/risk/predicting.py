@@ -8,15 +8,15 @@ import pandas as pd
 from lesionary.cohort.cases import Case, Cohort
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import counted
-from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Contents, Section, Table, Verdict, number
+from lesionary.report.blocks import Contents, Section, Table, number
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
 from lesionary.targets.outcome import RiskAnswers
-from lesionary.tasks.risk.heatmaps import heatmap_section, tile_file, tile_risks, write_tile_tables
+from lesionary.tasks.risk.heatmaps import heatmap_section, tile_risks, write_tile_tables
 from lesionary.tasks.risk.images import measure_patients, read_for_model
 from lesionary.tasks.risk.model import RiskModel
-from lesionary.tasks.risk.study import cases_of_patients, patient_covariates, with_unit
+from lesionary.tasks.risk.study import cases_of_patients, patient_covariates, tile_file, with_unit
+from lesionary.tasks.sections.predictions import framed
 from lesionary.tasks.sections.wording import training_sentence
 from lesionary.tasks.seen import flag_seen
 from lesionary.tasks.task import Prediction
@@ -47,7 +47,7 @@ def plan_risk_prediction(model: RiskModel, cohort: Cohort, workspace: Workspace)
     covariates = patient_covariates(cohort, model.covariate_is_numeric)
     unknown_of_row = check_categories(model, cohort, covariates)
     by_row = read_for_model(model, cohort, workspace, is_for_prediction=True)
-    cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+    cohort.stop_unless_cases_remain()
     cases, readings = cohort.cases, [by_row[case.row] for case in cohort.cases]
     seen, has_slides = flag_seen(model, cohort, by_row), model.image_kind == "slides"
 
@@ -83,8 +83,6 @@ def plan_risk_prediction(model: RiskModel, cohort: Cohort, workspace: Workspace)
             sections += heatmap_section(slides, alone.risks, [f"Risk {number(risk)}" for risk in alone.risks], cache)
         high = (patients["risk_group"] == "high").sum()
         headline = f"{high:,} of {counted(len(patients), 'patient')} in the high-risk group."
-        return Contents(
-            Verdict("Predictions", headline, model_summary(model), "plain"), sections + notes_section(cohort)
-        )
+        return framed(cohort, headline, model_summary(model), sections)
 
     return Prediction(readings, write, own_files=[tile_file(case) for case in cases if has_slides])

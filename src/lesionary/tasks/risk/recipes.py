@@ -22,7 +22,7 @@ from lesionary.targets.outcome import RiskPlan
 from lesionary.tasks.recipe import Recipe, Setting
 from lesionary.tasks.risk.compartments import TissueSorter
 from lesionary.tasks.risk.model import ImageKind
-from lesionary.tasks.slide_bags import SlideSettings, tiles_sentence
+from lesionary.tasks.slides.settings import SlideSettings, tiles_sentence
 
 _COVARIATES_TEXT = (
     "The covariates ({}) went into a ridge-penalised Cox model, with text as categories and blanks set to the "

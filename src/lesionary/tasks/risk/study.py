@@ -14,6 +14,7 @@ from lesionary.cohort.variables import Variable, read_variable
 from lesionary.engine.method import Method
 from lesionary.errors import LesionaryError, Problem, counted
 from lesionary.learners.tile_scores import TileScores
+from lesionary.store.files import safe_file_name
 from lesionary.targets.outcome import OutcomeTruth
 from lesionary.tasks.options import ScoringOptions
 from lesionary.tasks.risk.compartments import TissueSorter
@@ -36,6 +37,10 @@ class RiskStudy(Study[OutcomeTruth, Any]):
     tissue: TissueSorter | None = None
     tile_scores: TileScores | None = None  # Of the saved model that is evaluated.
 
+    @property
+    def own_files(self) -> list[str]:
+        return [tile_file(case) for case in self.cohort.cases if self.image_kind == "slides"]
+
     def size_text(self, noun: str) -> str:
         return f"{counted(len(self.rows), 'patient')} with {counted(self.truth.events.sum(), 'event')}"
 
@@ -45,6 +50,10 @@ class RiskStudy(Study[OutcomeTruth, Any]):
     @property
     def time_label(self) -> str:
         return f"Time, {self.time_unit}" if self.time_unit else "Time"
+
+
+def tile_file(case: Case) -> str:
+    return f"tiles/{safe_file_name(case.case_id)}.parquet"
 
 
 def with_unit(time: float, unit: str | None) -> str:

@@ -36,7 +36,16 @@ from lesionary.tasks.variables import check_categories
 class Risk(Task):
     name, title = "risk", "Outcome risk"
     recipes = RISK_RECIPES
-    own_options = ("references", "event_values", "time_unit", "horizon", "permutations", "tissue_model", "compartments")
+    own_options = (
+        "covariates",
+        "references",
+        "event_values",
+        "time_unit",
+        "horizon",
+        "permutations",
+        "tissue_model",
+        "compartments",
+    )
     findings_type = RiskFindings
     model_type = RiskModel
 
@@ -62,7 +71,7 @@ class Risk(Task):
         check_categories(model, cohort, intake.variables.covariates)
         readings = read_for_model(model, cohort, workspace, is_for_prediction=False)
         leave_out_seen(model, cohort, readings)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
         study = intake.study(readings, model.image_kind, unit, model.horizon)
         return replace(study, settings={model.method: model.recipe}, tile_scores=model.tile_scores)
 

@@ -11,7 +11,7 @@ from lesionary.targets.classes import ClassTarget
 from lesionary.targets.head import Source
 from lesionary.tasks.classes.feature_recipes import ChanceRecipe, CovariatesRecipe, FeatureRecipe
 from lesionary.tasks.recipe import Recipe, Setting
-from lesionary.tasks.slide_bags import SlideSettings, tiles_sentence
+from lesionary.tasks.slides.settings import SlideSettings, tiles_sentence
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,51 +10,38 @@ from lesionary.cohort.cases import Cohort
 from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.featurise import stacked
 from lesionary.engine.method import Predictor
-from lesionary.engine.model import Model
 from lesionary.engine.workspace import Workspace
 from lesionary.features.base import Features, Featuriser
-from lesionary.features.tile_bags import SlideTiles
 from lesionary.learners.examples import Inputs
 from lesionary.learners.tile_scores import TileSample, TileScores
-from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Block, Contents, Section, Text, Verdict
+from lesionary.report.blocks import Contents
 from lesionary.store.cache import Cache
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
-from lesionary.targets.classes import ClassAnswers
 from lesionary.tasks.classes.base import ClassTask
 from lesionary.tasks.classes.findings import ClassFindings
 from lesionary.tasks.classes.intake import take_in, take_in_for
-from lesionary.tasks.classes.model import ClassPredictor
 from lesionary.tasks.classes.planning import class_target, protocol_and_methods
-from lesionary.tasks.classes.report.predictions import by_urgency, chances_text, prediction_headline
+from lesionary.tasks.classes.report.predictions import prediction_headline
 from lesionary.tasks.options import PredictionOptions, ScoringOptions
 from lesionary.tasks.plan import Plan
 from lesionary.tasks.request import Request
-from lesionary.tasks.sections.heatmaps import bag_overlay
+from lesionary.tasks.sections.predictions import framed
 from lesionary.tasks.seen import flag_seen, leave_out_seen
-from lesionary.tasks.slide_bags import bag_slides, usual_mpp
+from lesionary.tasks.slide_classes.heatmaps import heatmap_section
+from lesionary.tasks.slide_classes.model import SlideClassModel
 from lesionary.tasks.slide_classes.recipes import SLIDE_RECIPES, SlideSetting
-from lesionary.tasks.slide_outlines import all_are_outlined
-from lesionary.tasks.slides import read_slides
+from lesionary.tasks.slides.bags import bag_slides, slide_tiles_among
+from lesionary.tasks.slides.outlines import all_are_outlined
+from lesionary.tasks.slides.reading import read_slides
+from lesionary.tasks.slides.settings import usual_mpp
 from lesionary.tasks.study import Study
 from lesionary.tasks.task import Prediction
 from lesionary.tasks.variables import check_categories, read_covariates
 
-_MOST_HEATMAPS = 12
-_FULL_COLOUR_SD = 2.5
-
 
 class SlideFindings(ClassFindings):
     noun = "slide"
-
-
-class SlideClassModel(Model):
-    image_kind: Literal["slides"] = "slides"
-    predictor: ClassPredictor
-    baselines: Mapping[str, ClassPredictor]
-    has_scale: bool
-    tile_scores: tuple[TileScores, ...]  # Toward each class; none if the model sees no tiles.
 
 
 class SlideClassify(ClassTask):
@@ -87,7 +73,7 @@ class SlideClassify(ClassTask):
         readings = read_slides(cohort, workspace, has_scale=model.has_scale)
         leave_out_seen(model, cohort, readings)
         _embed(model.predictor.featurisers, cohort, readings, workspace)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
         return intake.study(target, readings)
 
     def plan_prediction(
@@ -97,7 +83,7 @@ class SlideClassify(ClassTask):
         unknown_of_row = check_categories(model, cohort, covariates)
         by_row = read_slides(cohort, workspace, has_scale=model.has_scale, is_for_prediction=True)
         _embed(model.predictor.featurisers, cohort, by_row, workspace)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
         readings, target = [by_row[case.row] for case in cohort.cases], model.predictor.head.target
 
         def write(folder: RunFolder) -> Contents:
@@ -110,12 +96,8 @@ class SlideClassify(ClassTask):
             folder.write(
                 "predictions.csv", csv_text(pd.DataFrame({**cohort.ids, **answers.columns(target), **remarks}))
             )
-            verdict = Verdict(
-                "Predictions", prediction_headline(target, cohort, answers), self.describe(model), "plain"
-            )
-            return Contents(
-                verdict, [*_heatmaps(model, cohort, readings, answers, workspace.cache), *notes_section(cohort)]
-            )
+            heatmaps = heatmap_section(model, cohort, readings, answers, workspace.cache)
+            return framed(cohort, prediction_headline(target, answers), self.describe(model), heatmaps)
 
         return Prediction(readings, write)
 
@@ -129,22 +111,18 @@ class SlideClassify(ClassTask):
 
     def model_fields(self, plan: Plan, inputs: Inputs, predictor: Predictor, workspace: Workspace) -> dict[str, object]:
         readings, tile_scores = [plan.study.readings[row] for row in plan.final_training], []
-        if tiles := _tiles_of(predictor.featurisers):
+        if tiles := slide_tiles_among(predictor.featurisers):
             samples = [TileSample.of(tiles[0].bag(reading, workspace.cache), len(readings)) for reading in readings]
             labels, class_count = plan.study.truth.labels[plan.final_training], len(plan.study.truth.target.classes)
             tile_scores = [TileScores.fit(samples, 1.0 * (labels == label)) for label in range(class_count)]
         return {"has_scale": readings[0].mpp is not None, "tile_scores": tile_scores}
 
 
-def _tiles_of(featurisers: Sequence[Featuriser]) -> list[SlideTiles]:
-    return [one for one in featurisers if isinstance(one, SlideTiles)]
-
-
 def _embed(
     featurisers: Sequence[Featuriser], cohort: Cohort, readings: Mapping[int, SlideReading], workspace: Workspace
 ) -> None:
     cohort.stop_on_problems(allow_failures=True)
-    for tiles in _tiles_of(featurisers):
+    for tiles in slide_tiles_among(featurisers):
         bag_slides(tiles, cohort, readings, workspace)
 
 
@@ -160,21 +138,3 @@ def _measured(
 
 def _measure(featurisers: Sequence[Featuriser], cache: Cache, reading: SlideReading) -> list[Features]:
     return [featuriser.measure(reading, cache) for featuriser in featurisers]
-
-
-def _heatmaps(
-    model: SlideClassModel, cohort: Cohort, readings: Sequence[SlideReading], answers: ClassAnswers, cache: Cache
-) -> list[Section]:
-    if not model.tile_scores:
-        return []
-    (tiles,), target = _tiles_of(model.predictor.featurisers), model.predictor.head.target
-    text = f"Up to {_MOST_HEATMAPS} slides, coloured by how much each tile is like a class's training slides."
-    blocks: list[Block] = [Text(text)]
-    for at in by_urgency(target, answers)[:_MOST_HEATMAPS]:
-        bag, chances = tiles.bag(readings[at], cache), answers.probabilities[at]
-        toward = len(chances) - 1 if target.is_ordered else int(chances.argmax())
-        ends = f"unlike {target.classes[toward]}", f"like {target.classes[toward]}"
-        strengths = model.tile_scores[toward].of(bag) / _FULL_COLOUR_SD
-        title, line = cohort.cases[at].case_id, chances_text(target, chances)
-        blocks.append(bag_overlay(bag, strengths, readings[at], title, line, ends, cache))
-    return [Section("Slides", blocks)]

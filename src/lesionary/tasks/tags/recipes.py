@@ -19,7 +19,7 @@ from lesionary.learners.tag_ridge import Part, TagRidge
 from lesionary.networks.schedule import Schedule
 from lesionary.targets.tag_head import TagHeadPlan
 from lesionary.targets.tags import TagTarget, TrainingLabels
-from lesionary.tasks.recipe import Recipe, Setting
+from lesionary.tasks.recipe import NetworkSettings, Recipe, Setting
 
 _FREQUENCIES = {"small": 768, "full": 3072}
 _RIDGE_DEPTHS, _LESANET_DEPTHS = 4, 5  # An encoder's last depth is about photographs, and only adds noise to a ridge.
@@ -129,10 +129,9 @@ def _sgd(**settings: object) -> Schedule:
     return Schedule.model_validate({"optimiser": "sgd", "most_gradient_norm": 10} | settings)
 
 
-class NetworkRecipe(_EncoderRecipe):
+class NetworkRecipe(NetworkSettings, _EncoderRecipe):
     """The paper's baselines, and what LesaNet shares with them."""
 
-    is_cheap: ClassVar[bool] = False
     schedules: ClassVar[dict[Trunk, Schedule]] = {
         "frozen": _sgd(epochs=15, most_steps=600, batch_size=128, learning_rate=0.05, anneals=True),
         "narrow": _sgd(epochs=30, most_steps=600, batch_size=32, learning_rate=0.03, anneals=True),
@@ -140,11 +139,6 @@ class NetworkRecipe(_EncoderRecipe):
     }
     objective: Objective
     encoder: str = Field(DEFAULT_ENCODER, min_length=1)  # A wider one would make every step four times as long.
-    preset: Literal["small", "full"] | None = None  # Small on a CPU, full on a GPU.
-    epochs: int | None = Field(None, ge=1)
-    steps: int | None = Field(None, ge=1)
-    batch_size: int | None = Field(None, ge=2)
-    learning_rate: float | None = Field(None, gt=0)
     early_stopping: bool | None = None  # On for the full preset. The small one anneals, so its last epoch is its best.
     expansion: bool = True
     least_cases: int = Field(1, ge=1)
@@ -153,14 +147,14 @@ class NetworkRecipe(_EncoderRecipe):
         return dict.fromkeys(["is_weighted", "propagates", "mines_hard_examples", "has_triplets"], False)
 
     def method(self, name: str, setting: Setting[TagTarget]) -> Method:
-        preset = self.preset or ("small" if setting.workspace.device == "cpu" else "full")
+        preset = self.preset_on(setting.workspace)
         trunk: Trunk = "vgg16" if preset == "full" else "frozen" if self.has_encoder else "narrow"
         source = self._region_maxima(setting.workspace) if trunk == "frozen" else ContextCrop()
         labels = TrainingLabels(positives=self.positives, expands=self.expansion, least_cases=self.least_cases)
         learner = LesaNetLearner(
             featurisers=(source, BoxMeasures()),
             trunk=trunk,
-            schedule=self.schedules[trunk].with_settings(self.epochs, self.steps, self.batch_size, self.learning_rate),
+            schedule=self.adjusted(self.schedules[trunk]),
             stops_early=preset == "full" if self.early_stopping is None else self.early_stopping,
             labels=labels,
             objective=self.objective,

@@ -46,7 +46,7 @@ class _TagPlan(Plan):
 
 class Tag(LesionTask):
     name, title, recipes = "tag", "Lesion tagging", TAG_RECIPES
-    own_options = ("ontology",)
+    own_options = ("covariates", "ontology")
     findings_type = TagFindings
     model_type = TagModel
 

@@ -10,9 +10,9 @@ from lesionary.annotations.colours import class_colours
 from lesionary.cohort.cases import Case, Cohort
 from lesionary.cohort.slide_survey import SlideReading
 from lesionary.errors import counted, listed
-from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Contents, Gallery, Overlay, Picture, Section, Table, Text, Verdict
+from lesionary.report.blocks import Contents, Gallery, Overlay, Picture, Section, Table, Text
 from lesionary.report.pictures import to_jpeg
+from lesionary.tasks.sections.predictions import framed
 from lesionary.tasks.tissue.cutting import is_one_tile, picture_tile
 from lesionary.tasks.tissue.map_files import MISSING_COLOUR
 from lesionary.tasks.tissue.mapping import TissueMap
@@ -63,9 +63,7 @@ class MapReport:
             counts = listed(f"{count:,} {name}" for name, count in tiles["prediction"].value_counts().items())
             headline.append(f"{counted(len(tiles), 'tile')} predicted: {counts}.")
             sections.append(self._tile_section(tiles, readings))
-        headline += [f"{counted(len(self.cohort.failures), 'case')} failed."] * bool(self.cohort.failures)
-        verdict = Verdict("Predictions", " ".join(headline), summary, "plain")
-        return Contents(verdict, [*sections, *notes_section(self.cohort)])
+        return framed(self.cohort, " ".join(headline), summary, sections)
 
     def _area(self, area: float) -> str:
         form, unit = _AREA_FORMS[self.model.area_unit]

@@ -10,8 +10,9 @@ from lesionary.cohort.slide_survey import SlideReading
 from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, MappedTiles, TileFunction, Tiles, map_tiles
 from lesionary.engine.workspace import Workspace
 from lesionary.inference.tile_classifier import Audit, Comparison, TileClassifier
+from lesionary.tasks.slides.measuring import Measuring
 from lesionary.tasks.tissue.cutting import tissue_tiles
-from lesionary.tasks.tissue.measuring import Measuring, sampled, slide_colours
+from lesionary.tasks.tissue.measuring import sampled, slide_measuring
 from lesionary.tasks.tissue.model import TissueModel
 
 _FEWEST_TILES_FOR_INT8 = 200  # With fewer, comparing it with float costs most of what it saves.
@@ -62,7 +63,7 @@ def map_slides(
 
     def job(reading: SlideReading) -> tuple[Tiles, TileFunction]:
         tiles, shares = tissue_tiles(reading, scale, workspace.cache)
-        measuring = Measuring(model.featuriser, slide_colours(reading, model.featuriser, workspace), classifier)
+        measuring = slide_measuring(reading, model.featuriser, workspace, classifier)
         audit = None
         if isinstance(classifier, TileClassifier) and (audit := _audit(classifier, tiles, measuring, workspace)):
             measuring = replace(measuring, then=replace(classifier, audit=audit))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,40 +12,13 @@ from lesionary.engine.workspace import Workspace
 from lesionary.errors import CaseError, CohortError, Problem
 from lesionary.features.base import Features
 from lesionary.features.tiles import TileFeaturiser, TileScale
-from lesionary.sampling.stains import lab_statistics, lab_sums, reinhard_normalised
 from lesionary.store.cache import Cache
-from lesionary.store.records import digest_of
+from lesionary.tasks.slides.measuring import LabSums, Measuring, colours_of
 from lesionary.tasks.tissue.cutting import is_one_tile, picture_tile, tiles_at, tissue_tiles
 from lesionary.tasks.tissue.study import TileStudy
 
 _TILES_FOR_COLOURS = 48
 _PICTURES_AT_A_TIME = 128
-
-
-@dataclass(frozen=True)
-class Measuring:
-    """Normalises an image's tiles, measures them, and hands the result to `then`."""
-
-    featuriser: TileFeaturiser
-    colours: tuple[float, ...] | None  # The image's own Lab statistics, if the featuriser has a reference.
-    then: TileFunction | None = None
-
-    @property
-    def key(self) -> str:
-        return digest_of(self.featuriser.key, self.colours, self.then and self.then.key)
-
-    def __call__(self, rgb: np.ndarray, cache: Cache) -> np.ndarray:
-        if self.colours and self.featuriser.stain_reference:
-            rgb = reinhard_normalised(rgb, np.array(self.colours), np.array(self.featuriser.stain_reference))
-        values = self.featuriser.measure(rgb, cache).values
-        return self.then(values, cache) if self.then else values
-
-
-class LabSums:
-    key = "Lab sums"
-
-    def __call__(self, rgb: np.ndarray, cache: Cache) -> np.ndarray:
-        return lab_sums(rgb)
 
 
 def sampled(tiles: Tiles, count: int, function: TileFunction, workspace: Workspace) -> np.ndarray:
@@ -56,12 +28,13 @@ def sampled(tiles: Tiles, count: int, function: TileFunction, workspace: Workspa
     return np.empty(0) if isinstance(mapped, str) else mapped.values[mapped.damaged_shares == 0]
 
 
-def slide_colours(reading: SlideReading, featuriser: TileFeaturiser, workspace: Workspace) -> tuple[float, ...] | None:
+def slide_measuring(
+    reading: SlideReading, featuriser: TileFeaturiser, workspace: Workspace, then: TileFunction | None = None
+) -> Measuring:
     if featuriser.stain_reference is None:
-        return None
+        return Measuring(featuriser, None, then)
     tiles = tissue_tiles(reading, featuriser.scale, workspace.cache)[0]
-    sums = sampled(tiles, _TILES_FOR_COLOURS, LabSums(), workspace)
-    return tuple(lab_statistics(sums).tolist()) if len(sums) else None
+    return Measuring(featuriser, colours_of(sampled(tiles, _TILES_FOR_COLOURS, LabSums(), workspace)), then)
 
 
 def measure_pictures(
@@ -81,12 +54,12 @@ def measure_pictures(
             batch_size=_PICTURES_AT_A_TIME,
         )
 
-    colours: dict[str, tuple[float, ...]] = {}
+    colours = {}
     if featuriser.stain_reference:
         sums: defaultdict[str, list[np.ndarray]] = defaultdict(list)
         for patient, one in zip(patients, over_pictures([LabSums()] * len(readings)), strict=True):
             sums[patient] += [] if isinstance(one, str) else [one]
-        colours = {patient: tuple(lab_statistics(np.array(each)).tolist()) for patient, each in sums.items() if each}
+        colours = {patient: colours_of(np.array(each)) for patient, each in sums.items()}
     return over_pictures([Measuring(featuriser, colours.get(patient), then) for patient in patients])
 
 
@@ -107,7 +80,7 @@ def measure_study(featuriser: TileFeaturiser, study: TileStudy, workspace: Works
     jobs = (
         (
             tiles_at(study.readings[image], featuriser.scale, study.centres_px[rows_of_image[image]]),
-            Measuring(featuriser, slide_colours(study.readings[image], featuriser, workspace)),
+            slide_measuring(study.readings[image], featuriser, workspace),
         )
         for image in slides
     )

@@ -48,7 +48,7 @@ class TissuePrediction:
         cohort, report = self.cohort, MapReport(self.model, self.cohort)
         pictures = [case for case in cohort.cases if is_one_tile(self.readings[case.row], self.model.scale)]
         cohort.leave_out([*self._classify(pictures), *self._map(folder, report)], Reason.FAILED)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
 
         readings = [self.readings[case.row] for case in cohort.cases]
         answers = pd.DataFrame(self._columns_of_row[case.row] for case in cohort.cases)

@@ -19,7 +19,7 @@ from lesionary.sampling.stains import TYPICAL_STAIN_LAB
 from lesionary.targets.classes import ClassTarget
 from lesionary.targets.deciding import likeliest_rule
 from lesionary.targets.head import Direct, HeadPlan
-from lesionary.tasks.recipe import Recipe, Setting
+from lesionary.tasks.recipe import NetworkSettings, Recipe, Setting
 
 BASELINE = "colour-texture"
 _AUGMENTATION_TEXT = {
@@ -75,20 +75,15 @@ class ColourTextureRecipe(TissueRecipe):
         return self._method(name, text, Logistic(featurisers=(featuriser,)), setting.target)
 
 
-class _NetworkRecipe(TissueRecipe):
+class _NetworkRecipe(NetworkSettings, TissueRecipe):
     schedules: ClassVar[dict[str, Schedule]]
     frozen_shares: ClassVar[dict[str, float]]
     most_stride: ClassVar[int | None]
     is_balanced_by_drawing: ClassVar[bool]
     seconds_per_megapixel: ClassVar[float]
 
-    preset: Literal["small", "full"] | None = None  # Small on a CPU, full on a GPU.
     encoder: str = Field(DEFAULT_ENCODER, min_length=1)
     weights: Path | None = None
-    epochs: int | None = Field(None, ge=1)
-    steps: int | None = Field(None, ge=1)
-    batch_size: int | None = Field(None, ge=2)
-    learning_rate: float | None = Field(None, gt=0)
     augmentation: Augmentation = "stain"
     normalise: bool | None = False  # None: if the tiles come from slides.
     int8: bool = False
@@ -96,12 +91,12 @@ class _NetworkRecipe(TissueRecipe):
 
     def method(self, name: str, setting: Setting[TileSetting]) -> Method:
         images, workspace = setting.target, setting.workspace
-        preset = self.preset or ("small" if workspace.device == "cpu" else "full")
+        preset = self.preset_on(workspace)
         normalises = images.has_slides if self.normalise is None else self.normalise
         if self.encoder.lower() == "googlenet" and self.weights is None:
             raise LesionaryError("GoogLeNet needs its weights as a local file: --set weights=googlenet.safetensors.")
         backbone = None if self.encoder.lower() == "none" else find_backbone(self.encoder, self.weights, workspace)
-        schedule = self.schedules[preset].with_settings(self.epochs, self.steps, self.batch_size, self.learning_rate)
+        schedule = self.adjusted(self.schedules[preset])
         scale = self.scale(images)
         learner = TileFineTuning(
             featurisers=(TilePixels(scale=scale, stain_reference=TYPICAL_STAIN_LAB if normalises else None),),

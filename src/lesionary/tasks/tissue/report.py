@@ -5,8 +5,7 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from lesionary.errors import counted, listed
-from lesionary.report.accounting import notes_section
+from lesionary.errors import counted
 from lesionary.report.blocks import (
     Cards,
     Contents,
@@ -17,17 +16,17 @@ from lesionary.report.blocks import (
     Table,
     Text,
     Verdict,
+    card,
     interval,
     number,
     with_interval,
 )
-from lesionary.report.flow import flow_diagram
 from lesionary.report.pictures import to_jpeg
 from lesionary.store.run_folder import RunFolder
 from lesionary.tasks.classes.report.figures import confusion_figure
 from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section, training_section
-from lesionary.tasks.sections.lesions import methods_section, protocol_sentence
+from lesionary.tasks.sections.paper import flow_section, protocol_sentence, write_closing
 from lesionary.tasks.sections.subgroups import subgroup_section
 from lesionary.tasks.sections.wording import interval_sentence
 from lesionary.tasks.tissue.findings import CLASS_METRICS, TissueFindings, jaccard
@@ -40,12 +39,7 @@ _MOST_SLIDES_LISTED, _ERRORS_SHOWN = 40, 18
 
 def write_findings(findings: TissueFindings, folder: RunFolder) -> Contents:
     findings.write_tables(folder)
-    folder.write("methods.txt", (methods := _methods_paragraph(findings)) + "\n")
     study = findings.study
-    counts = listed(
-        f"{count:,} {name}" for name, count in zip(findings.target.classes, study.truth.class_counts, strict=True)
-    )
-    steps = [f"{counted(len(study.rows), 'tile')}: {counts}", f"{len(findings.tested):,} scored by {findings.protocol}"]
     sections = [
         _performance_section(findings),
         comparison_section(findings),
@@ -54,9 +48,8 @@ def write_findings(findings: TissueFindings, folder: RunFolder) -> Contents:
         *learning_curve_section(findings),
         *_errors_section(findings),
         *training_section(findings),
-        Section("Cohort", [Figures([flow_diagram(study.cohort, steps)])]),
-        *notes_section(study.cohort),
-        methods_section(methods),
+        flow_section(findings, f"{counted(len(study.rows), 'tile')}: {findings.counts_text}"),
+        *write_closing(findings, _methods_paragraph(findings), folder),
     ]
     return Contents(_verdict(findings), sections, f"tiles of {study.scale}")
 
@@ -90,10 +83,7 @@ def _verdict(findings: TissueFindings) -> Verdict:
 
 def _performance_section(findings: TissueFindings) -> Section:
     estimates, classes = findings.scores[findings.main].estimates, findings.target.classes
-    cards = [
-        (title, number(estimates[name].value), interval(estimates[name]))
-        for name, title in findings.metric_names.items()
-    ]
+    cards = [card(title, estimates[name]) for name, title in findings.metric_names.items()]
     rows = [
         [
             name,

@@ -28,7 +28,7 @@ from lesionary.tasks.recipe import Setting
 from lesionary.tasks.request import Request
 from lesionary.tasks.sections.wording import training_sentence
 from lesionary.tasks.seen import leave_out_seen
-from lesionary.tasks.slides import read_slides
+from lesionary.tasks.slides.reading import read_slides
 from lesionary.tasks.study import Study
 from lesionary.tasks.task import Demo, Prediction, Task
 from lesionary.tasks.tissue.cutting import is_one_tile
@@ -55,8 +55,6 @@ class Tissue(Task):
 
     def plan_study(self, request: Request, cohort: Cohort, workspace: Workspace) -> Plan:
         options = request.options
-        if options.get("covariates"):
-            raise LesionaryError("The task tissue does not take --covariate: a tile's class shows in its pixels alone.")
         asked, recipes = request.recipes(self.recipes, [BASELINE])
         variables = Variables(subgroups=read_subgroups(cohort, options.get("subgroups", ())))
         readings = read_slides(cohort, workspace)
@@ -89,10 +87,10 @@ class Tissue(Task):
         variables = Variables(subgroups=read_subgroups(cohort, options.get("subgroups", ())))
         readings = read_slides(cohort, workspace, has_scale=model.mpp is not None)
         leave_out_seen(model, cohort, readings)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
         label_map = options.get("label_map", {})
         marks = read_marks(cohort, readings, classes=model.classes, label_map=label_map, has_rest=model.has_rest)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
         readings = _note_resampling(cohort, readings, model.scale)
         return tile_study(cohort, readings, marks, variables, model.scale, workspace)
 
@@ -105,7 +103,7 @@ class Tissue(Task):
             case.cells.pop("annotations", None)  # They are not used, so a fault in them must not fail the slide.
         readings = read_slides(cohort, workspace, has_scale=model.mpp is not None, is_for_prediction=True)
         readings = _note_resampling(cohort, readings, model.scale)
-        cohort.stop_on_problems(allow_failures=bool(cohort.cases), can_skip=False)
+        cohort.stop_unless_cases_remain()
         in_order = [readings[case.row] for case in cohort.cases]
         if model.featuriser.stain_reference and any(is_one_tile(one, model.scale) for one in in_order):
             cohort.notes.append(

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from lesionary.report.blocks import Cards, Figures, Section, Text, interval, number
+from lesionary.report.blocks import Cards, Figures, Section, Text, card
 from lesionary.report.drawing import COLOURS, GREY, draw
 from lesionary.tasks.classes.findings import ClassFindings
 
@@ -16,9 +16,7 @@ def miss_section(findings: ClassFindings) -> list[Section]:
     first, last, noun = target.classes[0], target.classes[-1], findings.noun
     promised = f"{100 * bound.max_miss_rate:g}%"
     shown = {"Missed": "miss_rate", "Left unsure": "unsure_share", f"Cleared, of {first}": f"sensitivity_{first}"}
-    cards = [
-        (name, number(estimates[key].value, ".1%"), interval(estimates[key], ".1%")) for name, key in shown.items()
-    ]
+    cards = [card(name, estimates[key], ".1%") for name, key in shown.items()]
 
     def plot(axes: Axes) -> None:
         axes.plot(*_trade_off(findings), label="as the threshold moves")

@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lesionary.engine.workspace import Workspace
-from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Contents, Section
-from lesionary.report.checklist import checklist_section
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
 from lesionary.tasks.classes.findings import ClassFindings
@@ -18,7 +16,7 @@ from lesionary.tasks.classes.report.verdict import verdict_of
 from lesionary.tasks.classes.report.visits import visit_section
 from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section, training_section
-from lesionary.tasks.sections.lesions import methods_section
+from lesionary.tasks.sections.paper import checklist_of, write_closing
 from lesionary.tasks.sections.subgroups import subgroup_section
 
 
@@ -26,7 +24,6 @@ def write_findings(findings: ClassFindings, folder: RunFolder, workspace: Worksp
     study = findings.study
     ids = study.ids.assign(label=np.array(findings.target.classes)[study.truth.labels])
     folder.write("tables/features.csv", csv_text(pd.concat([ids, explanations.named_features(findings)], axis=1)))
-    folder.write("methods.txt", paper.methods_paragraph(findings) + "\n")
 
     tested_cases = [study.cohort.cases[index] for index in findings.tested]
     sections = [
@@ -36,14 +33,9 @@ def write_findings(findings: ClassFindings, folder: RunFolder, workspace: Worksp
         *explanations.errors_section(findings, workspace),
         *outline_section(findings),
         *training_section(findings),
-        paper.cohort_section(findings),
-        *notes_section(study.cohort),
-        methods_section(paper.methods_paragraph(findings)),
-        checklist_section(
-            is_external=findings.command == "evaluate",
-            has_subgroups=bool(study.variables.subgroups),
-            has_model=findings.command != "compare",
-        ),
+        paper.class_cohort_section(findings),
+        *write_closing(findings, paper.methods_paragraph(findings), folder),
+        checklist_of(findings),
     ]
     return Contents(verdict_of(findings), sections, str(study.readings[0].facts[0].scale))
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from lesionary.errors import listed
 from lesionary.report.blocks import Section
 from lesionary.tasks.classes.findings import ClassFindings
-from lesionary.tasks.sections.lesions import lesion_cohort_section, lesion_sentences, protocol_sentence
+from lesionary.tasks.sections.lesions import lesion_sentences
+from lesionary.tasks.sections.paper import cohort_section, protocol_sentence
 from lesionary.tasks.sections.wording import interval_sentence
 
 
-def cohort_section(findings: ClassFindings) -> Section:
-    truth, classes = findings.study.truth, findings.target.classes
-    counts = listed(f"{count:,} {name}" for name, count in zip(classes, truth.class_counts, strict=True))
-    return lesion_cohort_section(findings, counts, {name: truth.labels == index for index, name in enumerate(classes)})
+def class_cohort_section(findings: ClassFindings) -> Section:
+    labels = findings.study.truth.labels
+    groups = {name: labels == index for index, name in enumerate(findings.target.classes)}
+    return cohort_section(findings, findings.counts_text, groups)
 
 
 def methods_paragraph(findings: ClassFindings) -> str:

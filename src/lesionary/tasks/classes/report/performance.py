@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from lesionary.report.blocks import Block, Cards, Figures, Section, Table, Text, interval, number, with_interval
+from lesionary.report.blocks import Block, Cards, Figures, Section, Table, Text, card, number, with_interval
 from lesionary.targets.scoring import RATES, calibrated_classes
 from lesionary.tasks.classes.findings import ClassFindings
 from lesionary.tasks.classes.report import figures
@@ -15,10 +15,10 @@ def performance_section(findings: ClassFindings) -> Section:
     target, estimates = findings.study.truth.target, findings.scores[findings.main].estimates
     first, last = target.classes[0], target.classes[-1]
     shown = compared_metrics(target) + (["ppv", "npv"] if target.is_ordered and len(target.classes) == 2 else [])
-    cards = [(METRIC_NAMES[name], number(estimates[name].value), interval(estimates[name])) for name in shown]
+    cards = [card(METRIC_NAMES[name], estimates[name]) for name in shown]
     if target.is_graded:
         miss_rate = estimates["miss_rate"]
-        cards.append((f"Missed as {first}", number(miss_rate.value, ".1%"), interval(miss_rate, ".1%")))
+        cards.append(card(f"Missed as {first}", miss_rate, ".1%"))
 
     def percent(metric: str) -> str:
         return with_interval(estimates[metric], ".0%")

@@ -7,12 +7,12 @@ import numpy as np
 from lesionary.cohort.cases import Cohort
 from lesionary.engine.model import Model
 from lesionary.errors import counted, listed
-from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Contents, Gallery, Picture, Section, Text, Verdict
+from lesionary.report.blocks import Contents, Gallery, Picture, Section, Text
 from lesionary.targets.classes import DECLINED, ClassAnswers, ClassTarget
 from lesionary.targets.head import ClassHead
 from lesionary.tasks.classes.report.visits import visit_section
 from lesionary.tasks.classes.report.wording import METRIC_NAMES, compared_metrics, rule_text
+from lesionary.tasks.sections.predictions import framed
 from lesionary.tasks.sections.wording import training_sentence
 
 _MOST_PICTURES = 60
@@ -29,11 +29,10 @@ def model_summary(model: Model, head: ClassHead, noun: str) -> list[str]:
     return lines
 
 
-def prediction_headline(target: ClassTarget, cohort: Cohort, answers: ClassAnswers) -> str:
+def prediction_headline(target: ClassTarget, answers: ClassAnswers) -> str:
     called, names = answers.columns(target)["prediction"], dict.fromkeys([*target.classes, DECLINED])
     counts = listed(f"{(called == name).sum():,} {name}" for name in names if name in called)
-    failed = f" {counted(len(cohort.failures), 'case')} failed." * bool(cohort.failures)
-    return f"{counted(len(called), 'case')} predicted: {counts}.{failed}"
+    return f"{counted(len(called), 'case')} predicted: {counts}."
 
 
 def by_urgency(target: ClassTarget, answers: ClassAnswers) -> np.ndarray:
@@ -66,11 +65,5 @@ def prediction_contents(
         "Cases",
         [Text(f"{order}{cut_short}predictions.csv and pictures/ have every case."), Gallery(pictures, is_wide=True)],
     )
-    return Contents(
-        Verdict("Predictions", prediction_headline(target, cohort, answers), summary, "plain"),
-        [
-            *visit_section(cohort.cases, target, answers.probabilities, called, "prediction"),
-            cases,
-            *notes_section(cohort),
-        ],
-    )
+    visits = visit_section(cohort.cases, target, answers.probabilities, called, "prediction")
+    return framed(cohort, prediction_headline(target, answers), summary, [*visits, cases])

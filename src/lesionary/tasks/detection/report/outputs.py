@@ -7,9 +7,7 @@ from lesionary.engine.workspace import Workspace
 from lesionary.errors import counted, listed
 from lesionary.learners.detection.base import DetectorScorer
 from lesionary.metrics.bootstrap import RESAMPLES
-from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Contents, Figures, Section, Verdict, interval, number
-from lesionary.report.flow import flow_diagram
+from lesionary.report.blocks import Contents, Verdict, interval, number
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text
 from lesionary.tasks.detection.counting import boxes_geojson, detections_table, geojson_name, whole_slide_region
@@ -19,7 +17,7 @@ from lesionary.tasks.detection.report.performance import agreement_section, perf
 from lesionary.tasks.detection.report.predictions import scale_text
 from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section, training_section
-from lesionary.tasks.sections.lesions import methods_section
+from lesionary.tasks.sections.paper import flow_section, write_closing
 from lesionary.tasks.sections.subgroups import subgroup_section
 from lesionary.version import __version__
 
@@ -31,8 +29,6 @@ def write_findings(findings: BoxFindings, folder: RunFolder, workspace: Workspac
     findings.write_tables(folder)
     _write_detections(findings, folder)
     errors.write_review(findings, outcomes, folder)
-    folder.write("methods.txt", (methods := _methods_paragraph(findings)) + "\n")
-    steps = [_annotated_text(findings), f"{len(findings.tested):,} scored by {findings.protocol}"]
     sections = [
         performance_section(findings),
         *([comparison_section(findings)] if len(findings.validated) > 1 else []),
@@ -42,9 +38,8 @@ def write_findings(findings: BoxFindings, folder: RunFolder, workspace: Workspac
         errors.images_section(findings, outcomes, workspace.cache),
         *errors.errors_section(findings, outcomes),
         *training_section(findings),
-        Section("Cohort", [Figures([flow_diagram(study.cohort, steps)])]),
-        *notes_section(study.cohort),
-        methods_section(methods),
+        flow_section(findings, _annotated_text(findings)),
+        *write_closing(findings, _methods_paragraph(findings), folder),
     ]
     return Contents(_verdict(findings), sections, listed(findings.truth.classes, 5))
 

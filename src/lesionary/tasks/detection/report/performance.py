@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from lesionary.errors import counted
 from lesionary.metrics.detection import froc_curve
-from lesionary.report.blocks import Block, Cards, Figure, Figures, Section, Table, Text, interval, number, with_interval
+from lesionary.report.blocks import Block, Cards, Figure, Figures, Section, Table, Text, card, with_interval
 from lesionary.report.drawing import COLOURS, GREY, draw, short
 from lesionary.targets.box_scoring import Tally, sclerosed_class
 from lesionary.tasks.detection.findings import BoxFindings
@@ -19,10 +19,7 @@ _AGREEMENT = {"bias": "Bias", "lower_limit": "Lower limit", "upper_limit": "Uppe
 
 def performance_section(findings: BoxFindings) -> Section:
     estimates, classes, tally = findings.scores[findings.main].estimates, findings.truth.classes, findings.tally
-    cards = [
-        (title, number(estimates[name].value), interval(estimates[name]))
-        for name, title in findings.metric_names.items()
-    ]
+    cards = [card(title, estimates[name]) for name, title in findings.metric_names.items()]
     cuts = [cut for head in findings.validated[findings.main].heads for cut in head.thresholds.values()]
     hits, found, annotated = tally.located.sum(), tally.found.sum(), tally.annotated.sum()
     blocks: list[Block] = [

@@ -6,12 +6,12 @@ import pandas as pd
 from lesionary.cohort.cases import Cohort
 from lesionary.errors import counted, listed
 from lesionary.learners.detection.base import DetectorScorer
-from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Contents, Gallery, Section, Table, Text, Verdict
+from lesionary.report.blocks import Contents, Gallery, Section, Table, Text
 from lesionary.store.cache import Cache
 from lesionary.tasks.detection.model import BoxModel
 from lesionary.tasks.detection.predicting import Counted
 from lesionary.tasks.detection.report.pictures import MOST_SLIDES, class_layers, slide_picture
+from lesionary.tasks.sections.predictions import framed
 from lesionary.tasks.sections.wording import training_sentence
 
 _MOST_ROWS = 200
@@ -55,9 +55,8 @@ def prediction_contents(model: BoxModel, cohort: Cohort, counts: Counted, cache:
             [Table(_readable(counts.predictions, classes), "All rows are in predictions.csv."), Text(_NEVER_SUMMED)],
         ),
         Section("Images", [Gallery(pictures, is_wide=True), Text(caption, is_aside=True)]),
-        *notes_section(cohort),
     ]
-    return Contents(Verdict("Predictions", headline, model_summary(model), "plain"), sections)
+    return framed(cohort, headline, model_summary(model), sections)
 
 
 def _readable(predictions: pd.DataFrame, classes: tuple[str, ...]) -> pd.DataFrame:

@@ -3,9 +3,7 @@
 import numpy as np
 
 from lesionary.engine.workspace import Workspace
-from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Contents, Section, number
-from lesionary.report.checklist import checklist_section
 from lesionary.store.cache import Cache
 from lesionary.store.run_folder import RunFolder
 from lesionary.tasks.risk.associations import analysed_groups
@@ -17,7 +15,7 @@ from lesionary.tasks.risk.report.verdict import verdict_of
 from lesionary.tasks.risk.significance import significance_of
 from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section
-from lesionary.tasks.sections.lesions import methods_section
+from lesionary.tasks.sections.paper import checklist_of, write_closing
 from lesionary.tasks.sections.subgroups import subgroup_section
 
 
@@ -26,32 +24,23 @@ def write_findings(findings: RiskFindings, folder: RunFolder, workspace: Workspa
     significance = significance_of(findings, groups, workspace)
     references, reference_blocks = performance.compare_with_references(findings)
     findings.write_tables(folder, references)
-    methods = paper.methods_paragraph(findings, significance)
-    folder.write("methods.txt", methods + "\n")
 
     slides = _held_out_tiles(findings, workspace.cache)
     write_tile_tables(slides, folder)
-    subgroups = subgroup_section(findings)
     sections = [
         performance.performance_section(findings),
         comparison_section(findings, reference_blocks, f"They rest on {findings.events_text}."),
         *survival_sections(findings, groups, significance),
         *performance.calibration_section(findings),
-        *subgroups,
+        *subgroup_section(findings),
         *learning_curve_section(findings),
         *stages.choice_section(findings),
         *stages.sweep_section(findings, slides),
         *_heatmaps(findings, slides, workspace.cache),
         *explanations.explanation_section(findings, workspace),
-        paper.cohort_section(findings),
-        *notes_section(study.cohort),
-        methods_section(methods),
-        checklist_section(
-            is_external=findings.command == "evaluate",
-            has_subgroups=bool(subgroups),
-            has_model=findings.command != "compare",
-            own=paper.CHECKLIST,
-        ),
+        paper.outcome_cohort_section(findings),
+        *write_closing(findings, paper.methods_paragraph(findings, significance), folder),
+        checklist_of(findings, paper.CHECKLIST),
     ]
     return Contents(verdict_of(findings, significance), sections, study.image_kind or "covariates")
 

@@ -5,7 +5,7 @@ from lesionary.metrics.bootstrap import RESAMPLES
 from lesionary.report.blocks import Section
 from lesionary.tasks.risk.findings import RiskFindings
 from lesionary.tasks.risk.significance import Significance
-from lesionary.tasks.sections.lesions import lesion_cohort_section, protocol_sentence
+from lesionary.tasks.sections.paper import cohort_section, protocol_sentence
 from lesionary.version import __version__
 
 CHECKLIST = {
@@ -15,10 +15,10 @@ CHECKLIST = {
 }
 
 
-def cohort_section(findings: RiskFindings) -> Section:
+def outcome_cohort_section(findings: RiskFindings) -> Section:
     events = findings.study.truth.events
     counts = f"{counted(events.sum(), 'event')}, {(~events).sum():,} censored"
-    return lesion_cohort_section(findings, counts, {"Event": events, "Censored": ~events})
+    return cohort_section(findings, counts, {"Event": events, "Censored": ~events})
 
 
 def methods_paragraph(findings: RiskFindings, significance: Significance) -> str:

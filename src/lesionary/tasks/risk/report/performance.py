@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from lesionary.metrics.bootstrap import Scores, mean_of_defined
 from lesionary.metrics.survival import KaplanMeier
-from lesionary.report.blocks import Block, Cards, Figure, Figures, Section, Table, Text, interval, number, with_interval
+from lesionary.report.blocks import Block, Cards, Figure, Figures, Section, Table, Text, card, with_interval
 from lesionary.report.drawing import GREY, draw, short
 from lesionary.targets.base import Round
 from lesionary.targets.outcome import RiskAnswers
@@ -28,10 +28,7 @@ _EVENTS_A_BIN, _MOST_BINS = 8, 5
 
 def performance_section(findings: RiskFindings) -> Section:
     study, truth, estimates = findings.study, findings.truth, findings.scores[findings.main].estimates
-    cards = [
-        (title, number(estimates[metric].value), interval(estimates[metric]))
-        for metric, title in findings.metric_names.items()
-    ]
+    cards = [card(title, estimates[metric]) for metric, title in findings.metric_names.items()]
     cards.append(("Events", f"{truth.events.sum():,}", f"{(~truth.events).sum():,} censored"))
     follow_up, survival = (KaplanMeier.of(truth.times, ends).median for ends in (~truth.events, truth.events))
     cards.append(("Median follow-up", time_text(follow_up), study.time_unit or "time unit not stated"))
@@ -89,7 +86,7 @@ def calibration_section(findings: RiskFindings) -> list[Section]:
         axes.set(xlabel="Predicted", ylabel="Observed (Kaplan-Meier)", xlim=(0, top), ylim=(0, top))
 
     names = {"brier": "Brier score", "calibration_slope": "Slope", "calibration_intercept": "Intercept"}
-    cards = [(name, number(estimates[metric].value), interval(estimates[metric])) for metric, name in names.items()]
+    cards = [card(name, estimates[metric]) for metric, name in names.items()]
     text = "A slope of 1 and an intercept of 0 are ideal. Patients censored earlier are made up for by weighting."
     figure = draw(
         "calibration", "Equal groups of patients by predicted probability, with 95% intervals.", plot, (6.4, 3.4)

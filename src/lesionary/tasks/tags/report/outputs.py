@@ -5,13 +5,12 @@ import math
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import counted
 from lesionary.metrics.bootstrap import beats_chance
-from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Contents, Verdict, interval, number, with_interval
-from lesionary.report.checklist import checklist_section
 from lesionary.store.run_folder import RunFolder
 from lesionary.tasks.sections.comparisons import comparison_section
 from lesionary.tasks.sections.learning import learning_curve_section, training_section
-from lesionary.tasks.sections.lesions import lesion_cohort_section, lesion_sentences, methods_section, protocol_sentence
+from lesionary.tasks.sections.lesions import lesion_sentences
+from lesionary.tasks.sections.paper import checklist_of, cohort_section, protocol_sentence, write_closing
 from lesionary.tasks.sections.subgroups import subgroup_section
 from lesionary.tasks.sections.wording import MAY_BE_LUCK, interval_sentence
 from lesionary.tasks.tags.findings import FREQUENT_POSITIVES, TagFindings
@@ -26,30 +25,22 @@ _CHECKLIST = {
 
 
 def write_findings(findings: TagFindings, folder: RunFolder, workspace: Workspace) -> Contents:
-    study, paragraph = findings.study, _methods_paragraph(findings)
     findings.write_tables(folder)
-    folder.write("methods.txt", paragraph + "\n")
-    tags, subgroups = performance.tag_table(findings), subgroup_section(findings)
+    tags = performance.tag_table(findings)
     sections = [
         performance.performance_section(findings, tags),
         comparison_section(findings, performance.breakdown_of_methods(findings)),
         performance.tags_section(findings, tags),
         explanations.examples_section(findings, workspace),
         *explanations.propagation_section(findings),
-        *subgroups,
+        *subgroup_section(findings),
         *learning_curve_section(findings),
         *training_section(findings),
-        lesion_cohort_section(findings, counted(len(findings.target.tags), "tag"), {}),
-        *notes_section(study.cohort),
-        methods_section(paragraph),
-        checklist_section(
-            is_external=findings.command == "evaluate",
-            has_subgroups=bool(subgroups),
-            has_model=findings.command != "compare",
-            own=_CHECKLIST,
-        ),
+        cohort_section(findings, counted(len(findings.target.tags), "tag"), {}),
+        *write_closing(findings, _methods_paragraph(findings), folder),
+        checklist_of(findings, _CHECKLIST),
     ]
-    return Contents(_verdict(findings), sections, str(study.readings[0].facts[0].scale))
+    return Contents(_verdict(findings), sections, str(findings.study.readings[0].facts[0].scale))
 
 
 def _verdict(findings: TagFindings) -> Verdict:

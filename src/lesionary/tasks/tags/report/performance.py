@@ -9,7 +9,7 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from lesionary.errors import counted, listed
 from lesionary.metrics.bootstrap import Estimate
-from lesionary.report.blocks import Block, Cards, Figure, Figures, Section, Table, Text, interval, number, with_interval
+from lesionary.report.blocks import Block, Cards, Figure, Figures, Section, Table, Text, card, number, with_interval
 from lesionary.report.drawing import GREY, draw
 from lesionary.targets.tag_head import UNTUNED_THRESHOLD
 from lesionary.targets.tag_scoring import TAG_METRICS
@@ -44,7 +44,7 @@ def tag_table(findings: TagFindings) -> pd.DataFrame:
 
 def performance_section(findings: TagFindings, tags: pd.DataFrame) -> Section:
     estimates = findings.scores[findings.main].estimates
-    cards = [(title, number(estimates[m].value), interval(estimates[m])) for m, title in findings.metric_names.items()]
+    cards = [card(title, estimates[m]) for m, title in findings.metric_names.items()]
     rows = [
         [title, members.sum(), *(with_interval(estimates[f"macro_{metric}{ending}"]) for metric in TAG_METRICS)]
         for (title, ending), members in ({("All", ""): findings.is_scorable} | findings.breakdown).items()

@@ -6,11 +6,11 @@ import numpy as np
 
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import counted, listed
-from lesionary.report.accounting import notes_section
-from lesionary.report.blocks import Contents, Gallery, Picture, Section, Text, Verdict
+from lesionary.report.blocks import Contents, Gallery, Picture, Section, Text
 from lesionary.report.pictures import thumbnails
 from lesionary.targets.tags import TagAnswers
 from lesionary.tasks.lesions import NewLesions
+from lesionary.tasks.sections.predictions import framed
 from lesionary.tasks.sections.wording import training_sentence
 from lesionary.tasks.tags.findings import METRIC_NAMES
 from lesionary.tasks.tags.model import TagModel
@@ -32,8 +32,6 @@ def prediction_contents(model: TagModel, new: NewLesions, answers: TagAnswers, w
     target, cohort = model.predictor.head.target, new.cohort
     counts = Counter(tag for row in answers.predicted for tag in target.names(row))
     headline = f"{counted(len(cohort.cases), 'case')} tagged."
-    if cohort.failures:
-        headline += f" {counted(len(cohort.failures), 'case')} failed."
     commonest = [f"Most often: {listed((f'{tag} {n:,}' for tag, n in counts.most_common()), 8)}."] * bool(counts)
 
     pictures = []
@@ -44,5 +42,4 @@ def prediction_contents(model: TagModel, new: NewLesions, answers: TagAnswers, w
         pictures.append(Picture(jpeg, cohort.cases[index].case_id, [shown or "no tag"]))
     cut_short = f"The first {_MOST_PICTURES} are shown; " * (len(cohort.cases) > _MOST_PICTURES)
     cases = Section("Cases", [Text(f"{cut_short}predictions.csv has every case and tag."), Gallery(pictures)])
-    verdict = Verdict("Predictions", headline, [*commonest, *model_summary(model)], "plain")
-    return Contents(verdict, [cases, *notes_section(cohort)])
+    return framed(cohort, headline, [*commonest, *model_summary(model)], [cases])

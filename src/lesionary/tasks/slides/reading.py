@@ -1,4 +1,4 @@
-"""What the tasks on slides share: reading them, and refusing those that a saved model cannot measure."""
+"""Reads slides, and refuses those that a model cannot measure."""
 
 from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.slide_survey import SlideReading, check_slides, survey_slides

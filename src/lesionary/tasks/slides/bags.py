@@ -3,84 +3,35 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from pydantic import Field
 
 from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.slide_survey import SlideReading
-from lesionary.engine.encoder import prepare_encoder
 from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, MappedTiles, TileFunction, Tiles, map_here
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import CaseError, counted, listed
 from lesionary.executor import WORKER_DIED
-from lesionary.features.tile_bags import SlideTiles, TileBag, TileEmbedding, lattice_lines
+from lesionary.features.base import Featuriser
+from lesionary.features.tile_bags import SlideTiles, TileBag, lattice_lines
 from lesionary.features.tile_texture import COLOUR_TEXTURE_NAMES
 from lesionary.features.tiles import ColourTexture, TileFeaturiser, TilePixels, TileScale
-from lesionary.inference.onnx_network import shared_network
-from lesionary.inference.weights import LIGHT_ENCODER
 from lesionary.progress import duration
-from lesionary.sampling.stains import TYPICAL_STAIN_LAB, lab_statistics
 from lesionary.store.cache import Cache
-from lesionary.tasks.recipe import Recipe
-from lesionary.tasks.slide_outlines import outline_notes, outline_of
-from lesionary.tasks.tissue.measuring import LabSums, Measuring
+from lesionary.tasks.slides.measuring import LabSums, Measuring, colours_of
+from lesionary.tasks.slides.outlines import outline_notes, outline_of
 
 # Gives each of a slide's tiles, by its (tile, xy) corner at full resolution, a compartment of the featuriser's or -1.
 TileSorter = Callable[[SlideReading, np.ndarray, SlideTiles, Cache], MappedTiles]
 
-_FINEST_MPP = 0.5
 _SNAP = 0.015  # A scale this close to one that the file stores is read without resampling.
-_HAND_MADE_PX = 96
 _LEAST_TISSUE_SHARE, _LEAST_SORTED_TISSUE_SHARE, _LEAST_OUTLINED_SHARE = 0.75, 0.25, 0.5
 _TILES_FOR_COLOURS = 200
 _SECONDS_PER_MEGAPIXEL = 0.4
 
 
-class SlideSettings(Recipe):
-    encoder: str = Field(LIGHT_ENCODER, min_length=1)
-    weights: Path | None = None
-    most_tiles: int = Field(1000, ge=1, le=20_000)
-    normalise: bool = True
-
-    def tile_featuriser(
-        self, mpp: float | None, workspace: Workspace, *, side: float | None = None
-    ) -> TileEmbedding | ColourTexture:
-        """A tile is one input of the encoder at `mpp`, or in pixels. A given `side` is read as up to 2 × 2 inputs."""
-        reference, step = TYPICAL_STAIN_LAB if self.normalise else None, mpp or 1
-
-        def scale(input_px: int) -> TileScale:
-            across = 2 if side and side > 1.4 * input_px * step else 1
-            return TileScale(unit="µm" if mpp else "px", side=side or input_px * step, input_px=across * input_px)
-
-        if self.encoder.lower() == "none":
-            return ColourTexture(scale=scale(_HAND_MADE_PX), stain_reference=reference)
-        encoder = prepare_encoder(self.encoder, self.weights, 1, workspace)
-        return TileEmbedding(
-            scale=scale(shared_network(workspace.cache, encoder.network_sha256).input_shape[-1]),
-            stain_reference=reference,
-            encoder=encoder.encoder,
-            network_sha256=encoder.network_sha256,
-        )
-
-
-def usual_mpp(readings: Sequence[SlideReading]) -> float | None:
-    """The scale to read a cohort at: 20×, unless most of its slides are coarser. None if they have no scale."""
-    scales = [reading.mpp for reading in readings if reading.mpp]
-    return max(_FINEST_MPP, float(f"{np.median(scales):.2g}")) if scales else None
-
-
-def tiles_sentence(tiles: SlideTiles) -> str:
-    """For a methods paragraph."""
-    tile = tiles.tile
-    by = f"the frozen network {tile.encoder}" if isinstance(tile, TileEmbedding) else "colour and texture features"
-    return (
-        f"From each slide's {'outlined ' * tiles.uses_outlines}tissue, up to about {tiles.most_tiles:,} evenly "
-        f"spaced tiles of {tile.scale}, were taken"
-        + ", normalised in colour by Reinhard's method" * bool(tile.stain_reference)
-        + f" and described by {by}."
-    )
+def slide_tiles_among(featurisers: Sequence[Featuriser]) -> list[SlideTiles]:
+    return [one for one in featurisers if isinstance(one, SlideTiles)]
 
 
 def bag_slides(
@@ -141,7 +92,7 @@ def measure_tiles(
         sums = _mapped(
             reading, featuriser.scale, among_px[:: 1 + len(among_px) // _TILES_FOR_COLOURS], LabSums(), cache
         )
-        colours = tuple(lab_statistics(sums.values[sums.damaged_shares == 0]).tolist())
+        colours = colours_of(sums.values[sums.damaged_shares == 0])
     return _mapped(reading, featuriser.scale, corners_px, Measuring(featuriser, colours, then), cache)
 
 

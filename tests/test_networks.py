@@ -1,6 +1,8 @@
 import json
 
 import numpy as np
+import onnx
+import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -99,6 +101,15 @@ def test_a_refilled_onnx_graph_computes_with_the_new_weights(build, shape):
         assert OnnxNetwork(refill_onnx(network, batch[:2], "test"))(batch)[0] == pytest.approx(
             expected.detach().numpy(), abs=1e-5
         )
+
+
+def test_onnx_runtime_folds_the_batch_norms_of_a_refilled_graph(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    content = refill_onnx(slice_network(1, 2, is_small=True).eval(), np.zeros((2, 1, 16, 16), np.float32), "folded")
+    onnxruntime.InferenceSession(content, options)
+    assert "BatchNormalization" not in {node.op_type for node in onnx.load(tmp_path / "optimised.onnx").graph.node}
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,8 @@ def refill_onnx(network: torch.nn.Module, example: np.ndarray, architecture: str
     key = f"{architecture}{tuple(example.shape)}"
     if key not in _traced:
         _traced.clear()
-        _traced[key] = _trace(
-            copy.deepcopy(network), torch.from_numpy(example), optimize=False
-        )  # Optimising would merge the weights.
+        # Optimising would merge the weights, so that is left to ONNX Runtime.
+        _traced[key] = _trace(_with_biases(network), torch.from_numpy(example), optimize=False)
     with warnings.catch_warnings(action="ignore"):  # About counters, which prediction does not use.
         _traced[key].apply_weights({name: tensor.cpu() for name, tensor in network.state_dict().items()})
     return _serialised(_traced[key])
@@ -36,6 +35,15 @@ def to_onnx_of_any_size(network: torch.nn.Module, example: np.ndarray) -> bytes:
         arguments = (torch.from_numpy(example),)
         torch.onnx.export(network, arguments, content, dynamo=False, input_names=["picture"], dynamic_axes=any_size)  # type: ignore[arg-type]
     return content.getvalue()
+
+
+def _with_biases(network: torch.nn.Module) -> torch.nn.Module:
+    """A copy. ONNX Runtime folds a batch norm into a convolution only if its bias is stored, not made on each call."""
+    network = copy.deepcopy(network)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d) and layer.bias is None:
+            layer.bias = torch.nn.Parameter(torch.zeros(layer.out_channels))
+    return network
 
 
 def _trace(network: torch.nn.Module, example: torch.Tensor, *, optimize: bool) -> torch.onnx.ONNXProgram:

@@ -1,10 +1,13 @@
 """Intervals from resampling patients."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import TypeVar
 
 import numpy as np
+
+RoundT = TypeVar("RoundT")
 
 RESAMPLES = 1000
 _MOST_CELLS = 2_000_000  # Of weights at a time, which bounds memory on large cohorts.
@@ -57,16 +60,28 @@ class Scores:
 
 
 def resample_patients(
-    patients: np.ndarray, measure: Callable[[np.ndarray], Mapping[str, np.ndarray]], *, seed: int
+    patients: np.ndarray,
+    rounds: Sequence[RoundT],
+    measure: Callable[[RoundT, np.ndarray], Mapping[str, np.ndarray]],
+    *,
+    seed: int,
 ) -> dict[str, np.ndarray]:
-    """Draw each of `measure`'s metrics. The same patients and seed give the same resamples, which pairs methods."""
+    """Draw each of `measure`'s metrics, averaged over the rounds of a validation inside each resample.
+
+    The same patients and seed give the same resamples, which pairs methods.
+    """
+
+    def averaged(weights: np.ndarray) -> dict[str, np.ndarray]:
+        each = [measure(one, weights) for one in rounds]
+        return {name: mean_of_defined([metrics[name] for metrics in each]) for name in each[0]}
+
     _, patient_of = np.unique(patients, return_inverse=True)
     count, rng = patient_of.max() + 1, np.random.default_rng(seed)
     per_chunk = max(1, _MOST_CELLS // len(patients))
-    chunks = [measure(np.ones((1, len(patients))))]
+    chunks = [averaged(np.ones((1, len(patients))))]
     for done in range(0, RESAMPLES, per_chunk):
         copies = rng.multinomial(count, np.full(count, 1 / count), size=min(per_chunk, RESAMPLES - done))
-        chunks.append(measure(copies[:, patient_of].astype(float)))
+        chunks.append(averaged(copies[:, patient_of].astype(float)))
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from lesionary.metrics.bootstrap import ratio
+from lesionary.metrics.ranking import hits_and_alarms
 
 _LIMIT_DEVIATIONS = 1.96
 
@@ -30,9 +31,7 @@ def average_precision(
 
 def froc_curve(is_hit: np.ndarray, scores: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """False positives a case, and recall, as the threshold falls."""
-    order = np.argsort(-scores, kind="stable")
-    ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
-    hits, alarms = (np.append(0, kind[order].cumsum()[ends]) for kind in (is_hit, ~is_hit))
+    hits, alarms = hits_and_alarms(is_hit, scores)
     return alarms / len(totals), ratio(hits, totals.sum())
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from lesionary.boxes.matching import match
 from lesionary.boxes.overlap import Boxes
-from lesionary.metrics.bootstrap import Scores, mean_of_defined, ratio, resample_patients
+from lesionary.metrics.bootstrap import Scores, ratio, resample_patients
 from lesionary.metrics.detection import average_precision, hit_rates, limits_of_agreement
 from lesionary.targets.boxes import UNNAMED, BoxAnswers, BoxTruth
 
@@ -78,8 +78,4 @@ def score_boxes(
             metrics |= {f"{metric}_{name}": value for metric, value in own.items()}
         return metrics
 
-    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-        each = [measure_one(tally, weights) for tally in tallies]
-        return {name: mean_of_defined([one[name] for one in each]) for name in each[0]}
-
-    return Scores.from_draws(resample_patients(patients, measure, seed=seed))
+    return Scores.from_draws(resample_patients(patients, tallies, measure_one, seed=seed))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lesionary.metrics.bootstrap import Scores, mean_of_defined, ratio, resample_patients
+from lesionary.metrics.bootstrap import Scores, ratio, resample_patients
 from lesionary.metrics.calibration import calibration_line
 from lesionary.metrics.concordance import within_folds
+from lesionary.metrics.ranking import auc_within
 from lesionary.metrics.survival import censoring_weights
 from lesionary.targets.base import Round
 from lesionary.targets.outcome import OutcomeTruth, RiskAnswers
@@ -20,24 +21,23 @@ def auc_at(time: float, truth: OutcomeTruth, one: Round[RiskAnswers], weights: n
     """Time-dependent AUC: patients with the event by `time` against those still free of it, weighted for censoring."""
     has_failed = truth.events & (truth.times <= time)
     weights = weights * censoring_weights(truth.times, truth.events, time)
-    return within_folds(np.zeros(len(has_failed)), has_failed, one.answers.risks, one.folds, weights)
+    folds = np.zeros(len(has_failed)) if one.folds is None else one.folds
+    return auc_within(has_failed, one.answers.risks, [folds == fold for fold in np.unique(folds[has_failed])], weights)
 
 
 def score_risks(
     truth: OutcomeTruth, rounds: Sequence[Round[RiskAnswers]], time: float, *, seed: int, is_brief: bool = False
 ) -> Scores:
-    """Each metric is averaged over the rounds inside each resample. Probabilities must be those for `time`."""
+    """Probabilities must be those for `time`."""
 
-    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-        each = [
-            {"c_index": c_index(truth, one, weights), "auc": auc_at(time, truth, one, weights)}
-            | ({} if is_brief else _of_groups(truth.events, one.answers.is_high, weights))
-            | ({} if is_brief else _of_probabilities(truth, one.answers.probabilities, time, weights))
-            for one in rounds
-        ]
-        return {name: mean_of_defined([metrics[name] for metrics in each]) for name in each[0]}
+    def measure(one: Round[RiskAnswers], weights: np.ndarray) -> dict[str, np.ndarray]:
+        metrics = {"c_index": c_index(truth, one, weights), "auc": auc_at(time, truth, one, weights)}
+        if not is_brief:
+            metrics |= _of_groups(truth.events, one.answers.is_high, weights)
+            metrics |= _of_probabilities(truth, one.answers.probabilities, time, weights)
+        return metrics
 
-    return Scores.from_draws(resample_patients(np.arange(len(truth.times)), measure, seed=seed))
+    return Scores.from_draws(resample_patients(np.arange(len(truth.times)), rounds, measure, seed=seed))
 
 
 def _of_groups(events: np.ndarray, is_high: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:

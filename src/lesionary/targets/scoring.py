@@ -36,13 +36,9 @@ def score_classes(
     seed: int,
     with_calibration: bool = True,
 ) -> Scores:
-    """Each metric is worked out for each round, and averaged over the rounds inside each resample."""
-
-    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-        each = [_measure(target, labels, one, weights, with_calibration) for one in rounds]
-        return {name: mean_of_defined([metrics[name] for metrics in each]) for name in each[0]}
-
-    draws = resample_patients(patients, measure, seed=seed)
+    draws = resample_patients(
+        patients, rounds, lambda one, weights: _measure(target, labels, one, weights, with_calibration), seed=seed
+    )
     estimates = Scores.from_draws(draws).estimates
     for name, (_, among) in _proportions(target, labels, rounds[0].answers).items():
         if estimates[name].low == estimates[name].high:

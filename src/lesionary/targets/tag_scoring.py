@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from lesionary.metrics.bootstrap import Scores, mean_of_defined, ratio, resample_patients
-from lesionary.metrics.ranking import auc
+from lesionary.metrics.ranking import auc_within
 from lesionary.targets.base import Round
 from lesionary.targets.tags import TagAnswers, TagTruth
 
@@ -19,6 +19,7 @@ def draw_tag_metrics(
     present, is_scored = truth.present, truth.is_scored
 
     def of_round(one: Round[TagAnswers], weights: np.ndarray) -> dict[str, np.ndarray]:
+        weights = np.asfortranarray(weights)  # Columns are picked many times.
         predicted = one.answers.predicted & is_scored
         hits, called, actual = weights @ (predicted & present), weights @ predicted, weights @ present
         is_defined = (actual > 0) & (actual < weights @ is_scored)
@@ -32,11 +33,7 @@ def draw_tag_metrics(
         micro_f1 = ratio(2 * hits.sum(axis=1), (called + actual).sum(axis=1))
         return {name: np.where(is_defined, values, np.nan) for name, values in each.items()} | {"micro_f1": micro_f1}
 
-    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-        each = [of_round(one, np.asfortranarray(weights)) for one in rounds]  # Columns are picked many times.
-        return {name: mean_of_defined([one[name] for one in each]) for name in each[0]}
-
-    return resample_patients(patients, measure, seed=seed)
+    return resample_patients(patients, rounds, of_round, seed=seed)
 
 
 def _auc_within_folds(
@@ -44,13 +41,8 @@ def _auc_within_folds(
 ) -> np.ndarray:
     """Only pairs that one model scored are compared. If there are none, all are."""
     mixed = np.empty(0) if folds is None else np.intersect1d(folds[is_positive], folds[is_scored & ~is_positive])
-    in_order, pairs = np.zeros(len(weights)), np.zeros(len(weights))
-    for chosen in [is_scored & (folds == fold) for fold in mixed] or [is_scored] * bool(is_positive.any()):
-        its_weights, its_positives = weights[:, chosen], is_positive[chosen]
-        its_pairs = (its_weights @ its_positives) * (its_weights @ ~its_positives)
-        in_order += its_pairs * np.nan_to_num(auc(its_positives, scores[chosen], its_weights))
-        pairs += its_pairs
-    return ratio(in_order, pairs)
+    groups = [is_scored & (folds == fold) for fold in mixed] or [is_scored] * bool(is_positive.any())
+    return auc_within(is_positive, scores, groups, weights)
 
 
 def macro_scores(draws: Mapping[str, np.ndarray], groups: Mapping[str, np.ndarray]) -> Scores:

@@ -36,11 +36,10 @@ class TissueFindings(ClassFindings):
     def score(self, rounds: Sequence[Round[ClassAnswers]], among: np.ndarray, *, is_brief: bool = False) -> Scores:
         labels, areas = self.study.truth.labels[among], self.study.areas[among]
 
-        def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-            each = [_measure(self.target.classes, labels, areas, one.answers.predicted, weights) for one in rounds]
-            return {name: mean_of_defined([metrics[name] for metrics in each]) for name in each[0]}
+        def measure(one: Round[ClassAnswers], weights: np.ndarray) -> dict[str, np.ndarray]:
+            return _measure(self.target.classes, labels, areas, one.answers.predicted, weights)
 
-        return Scores.from_draws(resample_patients(self.study.patients[among], measure, seed=self.seed))
+        return Scores.from_draws(resample_patients(self.study.patients[among], rounds, measure, seed=self.seed))
 
     def columns(self, answers: ClassAnswers) -> dict[str, np.ndarray]:
         columns = {"label": self.label_names, **answers.columns(self.target)}

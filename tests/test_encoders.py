@@ -11,6 +11,7 @@ from builders import QUIET, command, python, quick_train
 
 import lesionary
 from lesionary import LesionaryError
+from lesionary.engine.workspace import open_workspace
 from lesionary.inference.onnx_network import OnnxNetwork
 from lesionary.inference.weights import Weights, find_weights
 from lesionary.networks.encoders import export_encoder
@@ -125,6 +126,11 @@ print(constants.HF_HUB_DISABLE_TELEMETRY)
     first, late = python(code, "first"), python(code, "late")
     assert (first.stdout.split(), first.stderr) == (["False", "1", "True"], "")
     assert "huggingface_hub was imported before lesionary" in late.stderr
+
+
+def test_x2_workers_inherit_the_switches():
+    with open_workspace(workers=2, quiet=True) as workspace:
+        assert workspace.executor.map(os.getenv, ["ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"]) == ["1", "1"]
 
 
 def test_x2_onnx_runtimes_own_switch_is_used_too(monkeypatch):

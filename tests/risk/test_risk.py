@@ -208,6 +208,14 @@ def test_v6_missing_and_negative_times_are_excluded_and_one_row_gives_a_patients
     )
 
 
+def test_v7_crossing_hazards_and_few_events_are_noted(tmp_path):
+    rng, arm = np.random.default_rng(0), np.arange(120) % 2
+    table = pd.DataFrame({"patient_id": range(120), "time": rng.weibull(np.where(arm, 0.6, 3)), "event": 1, "arm": arm})
+    many, few = (page(train(table.head(count), tmp_path / str(count), covariates=["arm"])) for count in (120, 9))
+    assert "proportional-hazards check fails" in many and "under 10 each" not in many
+    assert "under 10 each" in few
+
+
 def test_v7_folds_without_events_and_awkward_covariates_give_a_result(map_table, tmp_path):
     few = map_table.tail(30).assign(event=[1] * 3 + [0] * 27, same=1, twice=lambda t: 2 * t["level"])
     run = train(few, tmp_path, ONE_MODEL, method="three-stage", folds=5, covariates=["same", "level", "twice"])

@@ -71,6 +71,15 @@ def test_x6_each_slide_is_audited_and_int8_gives_floats_classes(network_run, ann
     assert audited["area_mm2_tumour"] == pytest.approx(exact.predictions["area_mm2_tumour"][0], rel=0.03)
 
 
+def test_x6_no_test_slide_has_a_part_in_the_int8_network(annotated, tmp_path):
+    settings, networks = {"encoder": "none", "steps": 2, "mpp": 2, "input_px": 32, "int8": True}, set()
+    for tested in (2, 3):
+        table = annotated.iloc[[0, 1, tested]].assign(split=["train", "train", "test"])
+        run = lesionary.train(table, task="tissue", settings=settings, out=tmp_path / str(tested), **QUIET)
+        networks.add(open_model(run.model_path, Cache.open(tmp_path))[1].predictor.scorers[0].int8_onnx.tobytes())
+    assert len(networks) == 1
+
+
 def test_x6_a_close_call_gets_floats_probabilities(network_run, tmp_path):
     cache = Cache.open(tmp_path)
     (scorer,) = open_model(network_run.model_path, cache)[1].predictor.scorers

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from lesionary.engine.method import Predictor
 from lesionary.errors import LesionaryError
-from lesionary.inference.onnx_network import share_network, shared_content
+from lesionary.inference.onnx_network import share_network
 from lesionary.store.cache import Cache
 from lesionary.store.files import atomic_folder, write_atomically
 from lesionary.store.records import Record, digest_of
@@ -95,7 +95,7 @@ class Model(Record):
             write_atomically(partial / _DESCRIPTION, json.dumps(summary | fields, indent=1))
             write_atomically(partial / _WEIGHTS, weights)
             for sha256 in self.network_hashes:
-                write_atomically(partial / _network_file(sha256), shared_content(cache, sha256))
+                write_atomically(partial / _network_file(sha256), cache.require(sha256, "The network"))
         return [_DESCRIPTION, _WEIGHTS, *map(_network_file, self.network_hashes)]
 
     @classmethod

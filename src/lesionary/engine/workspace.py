@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from lesionary.cluster import ClusterExecutor
 from lesionary.errors import LesionaryError
 from lesionary.executor import Executor
+from lesionary.inference.onnx_network import prediction_device
 from lesionary.progress import Progress
 from lesionary.store.cache import Cache
 
@@ -36,6 +37,13 @@ class Workspace:
                 "--device cuda was given, but torch finds no GPU. Check the driver, or use --device cpu."
             )
         return "cpu"
+
+    @cached_property
+    def prediction_device(self) -> str:
+        """Where ONNX networks run. A cluster's workers are asked, since they may have a GPU that this machine lacks."""
+        if self.executor.is_local:
+            return prediction_device(self.asked_device)
+        return self.executor.run_apart(prediction_device, self.asked_device)
 
 
 def _has_gpu() -> bool:

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from lesionary.store.cache import Cache
 from lesionary.store.records import Array, Record
@@ -29,6 +30,17 @@ class Featuriser(Record):
     def network_hashes(self) -> list[str]:
         """Of the networks that `measure` reads from the cache, and that a saved model has to carry."""
         return []
+
+
+class EncoderFeaturiser(Featuriser):
+    """Measures with a frozen pretrained network."""
+
+    encoder: str
+    network_sha256: str = Field(pattern="^[0-9a-f]{64}$")
+
+    @property
+    def network_hashes(self) -> list[str]:
+        return [self.network_sha256]
 
 
 def named(per_view: list[dict[str, float]]) -> Features:

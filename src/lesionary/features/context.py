@@ -3,10 +3,9 @@
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
 from scipy import ndimage
 
-from lesionary.features.base import Features, Featuriser
+from lesionary.features.base import EncoderFeaturiser, Features, Featuriser
 from lesionary.features.embedding import DENSE_WINDOW_HU
 from lesionary.images.context import SIDE_PX
 from lesionary.images.intensity import SOFT_TISSUE_WINDOW_HU, WINDOW, to_unit_range
@@ -93,15 +92,9 @@ class ContextCrop(Featuriser):
         return Features(values=(np.stack(crops) - _PAPER_MEAN).astype(np.float16))
 
 
-class _Encoded(Featuriser):
+class _Encoded(EncoderFeaturiser):
     version: Literal[1] = 1
-    encoder: str
-    network_sha256: str = Field(pattern="^[0-9a-f]{64}$")
     seconds_per_case: ClassVar[float] = 0.025
-
-    @property
-    def network_hashes(self) -> list[str]:
-        return [self.network_sha256]
 
     def maps(self, view: Lesion, cache: Cache) -> list[np.ndarray]:
         """The encoder's channels are the key slice in three windows for CT, and otherwise the three slices."""

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from lesionary.features.base import Features, Featuriser
+from lesionary.features.base import EncoderFeaturiser, Features
 from lesionary.images.intensity import WINDOW, to_unit_range
 from lesionary.images.lesion import Lesion
 from lesionary.inference.onnx_network import shared_network
@@ -16,17 +16,11 @@ from lesionary.store.cache import Cache
 DENSE_WINDOW_HU = (-160.0, 840.0)  # Soft tissue to calcium, which the wide window hardly tells apart.
 
 
-class Embedding(Featuriser):
+class Embedding(EncoderFeaturiser):
     kind: Literal["embedding"] = "embedding"
     version: Literal[1] = 1
-    encoder: str
-    network_sha256: str = Field(pattern="^[0-9a-f]{64}$")
     slices: int = Field(3, ge=1, le=64)
     seconds_per_case: ClassVar[float] = 0.035
-
-    @property
-    def network_hashes(self) -> list[str]:
-        return [self.network_sha256]
 
     def measure(self, views: list[Lesion], cache: Cache) -> Features:
         network = shared_network(cache, self.network_sha256)

@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from lesionary.cohort.slide_reading import SlideReading
-from lesionary.errors import LesionaryError
-from lesionary.features.base import Features, Featuriser
+from lesionary.features.base import EncoderFeaturiser, Features, Featuriser
 from lesionary.features.tiles import ColourTexture, TileFeaturiser
 from lesionary.inference.onnx_network import shared_network
 from lesionary.store.cache import Cache
@@ -18,17 +17,11 @@ _TAIL_SHARE = 1 / 12
 _TILES_AT_A_TIME = 8
 
 
-class TileEmbedding(TileFeaturiser):
+class TileEmbedding(EncoderFeaturiser, TileFeaturiser):
     """A tile that is larger than the encoder's input is cut into squares, whose embeddings are averaged."""
 
     kind: Literal["tile embedding"] = "tile embedding"
     version: Literal[1] = 1
-    encoder: str
-    network_sha256: str = Field(pattern="^[0-9a-f]{64}$")
-
-    @property
-    def network_hashes(self) -> list[str]:
-        return [self.network_sha256]
 
     def measure(self, rgb: np.ndarray, cache: Cache) -> Features:
         network = shared_network(cache, self.network_sha256)
@@ -134,7 +127,4 @@ def pooled(bag: TileBag) -> Features:
 
 
 def _stored(cache: Cache, key: str) -> TileBag:
-    content = cache.read(key)
-    if content is None:
-        raise LesionaryError("A slide's tiles left the cache during the run. Run the command again.")
-    return TileBag.from_bytes(content)
+    return TileBag.from_bytes(cache.require(key, "A slide's tiles"))

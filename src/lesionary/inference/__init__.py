@@ -1,1 +1,1 @@
-"""Running networks on a CPU without torch."""
+"""Running networks without torch."""

@@ -24,9 +24,9 @@ def quantised(content: bytes, calibration: np.ndarray) -> bytes:
             def get_next(self) -> dict[str, np.ndarray] | None:
                 return next(batches, None)
 
-        logging.disable(
-            logging.WARNING
-        )  # It advises, through the root logger, fusing layers that the export has fused.
+        # It advises, through the root logger, fusing layers that the export has fused.
+        silenced = logging.root.manager.disable
+        logging.disable(max(silenced, logging.WARNING))
         try:
             quantization.quantize_static(
                 network,
@@ -39,5 +39,5 @@ def quantised(content: bytes, calibration: np.ndarray) -> bytes:
                 weight_type=quantization.QuantType.QInt8,
             )
         finally:
-            logging.disable(logging.NOTSET)
+            logging.disable(silenced)
         return result.read_bytes()

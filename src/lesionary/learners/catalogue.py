@@ -9,7 +9,7 @@ from lesionary.learners.detection.centres import CentreScorer
 from lesionary.learners.detection.faster_rcnn import FasterRcnnScorer
 from lesionary.learners.forest import ForestScorer
 from lesionary.learners.graded import GradedScorer
-from lesionary.learners.lesanet import LesaNetScorer
+from lesionary.learners.lesanet_scorer import LesaNetScorer
 from lesionary.learners.logistic import LogisticScorer
 from lesionary.learners.ridge import RidgeScorer
 from lesionary.learners.tag_ridge import TagRidgeScorer

@@ -1,21 +1,19 @@
-"""Trains LesaNet or one of its baselines. After the trunk the network is linear, so it predicts in plain arrays."""
+"""Trains LesaNet or one of its baselines."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from scipy.special import expit
 
-from lesionary.cohort.folds import assign_folds
 from lesionary.features.context import GRID_CELLS, RegionMaxima
-from lesionary.learners.base import FitContext, Insight, Learner, Scorer
+from lesionary.learners.base import FitContext, Insight, Learner
 from lesionary.learners.design import Standardising
-from lesionary.learners.examples import Examples, Inputs
-from lesionary.learners.network import loaded_network
-from lesionary.metrics.neighbours import nearest, unit_length
+from lesionary.learners.examples import Examples
+from lesionary.learners.lesanet_scorer import LesaNetScorer, Linear, Voters, in_batches, widened
+from lesionary.learners.network import FEWEST_PATIENTS_TO_SPARE, spared_fifth, trained_network
 from lesionary.networks.schedule import Schedule
-from lesionary.sampling.regions import region_maxima
-from lesionary.store.records import Array, Record, digest_of
 from lesionary.targets.tag_head import PAPER_THRESHOLDS, f1_by_threshold, paper_thresholds
 from lesionary.targets.tags import TagTarget, TagTruth, TrainingLabels
 
@@ -31,78 +29,8 @@ _VGG_STAGES = {
 }
 _SECONDS_PER_SAMPLE = {"frozen": 0.0004, "narrow": 0.005, "vgg16": 0.4}
 _PAPER_CELLS = 5
-_VALIDATION_FOLDS, _FEWEST_PATIENTS_TO_SPARE = 5, 10
-_VOTERS = 5
 _FIRST_LOGIT = -2.0  # From 0, a small cohort's few steps leave rare tags at even odds, and each lesion gets dozens.
-_CASES_AT_ONCE = 128
 _PLACE_WEIGHT = 4  # An eighth of the slice then counts as much as a factor of 1.6 in size.
-
-
-class _Linear(Record):
-    weight: Array
-    bias: Array
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        return values.astype(float) @ self.weight.T + self.bias
-
-
-class _Voters(Record):
-    embeddings: Array
-    labels: Array
-
-    def vote(self, embeddings: np.ndarray) -> np.ndarray:
-        return self.labels[nearest(embeddings, self.embeddings, _VOTERS)[0]].mean(axis=1)
-
-
-class LesaNetScorer(Scorer):
-    """Its featurisers are the crop, or the frozen encoder's pooled maps, and then the box's measures."""
-
-    kind: Literal["lesanet"] = "lesanet"
-    trunk: Array | None  # ONNX.
-    standardising: Standardising | None
-    stage_channels: tuple[int, ...]
-    cells: int
-    stages: tuple[_Linear, ...]
-    scores: _Linear
-    propagation: _Linear
-    embedding: _Linear
-    is_learnt: Array
-    voters: _Voters | None = None
-
-    @property
-    def keeps_feature_rows(self) -> bool:
-        return self.voters is not None
-
-    def score(self, inputs: Inputs) -> np.ndarray:
-        if self.voters:
-            learnt = self.voters.vote(self.embed(inputs))
-        else:
-            learnt = expit(self.propagation(self.scores(self._features(inputs))))
-        return _widened(learnt, self.is_learnt)
-
-    def embed(self, inputs: Inputs) -> np.ndarray:
-        return unit_length(self.embedding(self._features(inputs)))
-
-    def _features(self, inputs: Inputs) -> np.ndarray:
-        values, boxes = (inputs.of(featuriser).values for featuriser in self.featurisers)
-        features = []
-        for rows in _in_batches(np.arange(len(values))):
-            pooled = np.split(self._pooled(values[rows], boxes[rows]), np.cumsum(self.stage_channels)[:-1], axis=2)
-            by_stage = zip(self.stages, pooled, strict=True)
-            features.append(np.hstack([linear(stage.reshape(len(rows), -1)) for linear, stage in by_stage]))
-        return np.vstack(features)
-
-    def _pooled(self, values: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        if self.standardising:
-            return self.standardising.apply(values)
-        assert self.trunk is not None
-        trunk = loaded_network(self.trunk.tobytes())
-        return np.array(
-            [
-                [region_maxima(maps, box[0], self.cells) for box, *maps in zip(its_boxes, *trunk(crops), strict=True)]
-                for crops, its_boxes in zip(values, boxes, strict=True)
-            ]
-        )
 
 
 class LesaNetLearner(Learner):
@@ -120,7 +48,7 @@ class LesaNetLearner(Learner):
 
     def fit(self, examples: Examples[TagTruth], context: FitContext) -> LesaNetScorer:
         from lesionary.networks.export import refill_onnx
-        from lesionary.networks.training import Batch, Lesson, train_network
+        from lesionary.networks.training import Batch, Lesson
 
         truth, target = examples.truth, examples.truth.target
         trained, spared = self._parts(examples, context.seed)
@@ -138,36 +66,28 @@ class LesaNetLearner(Learner):
             return *inputs_at(cases), *(one[cases] for one in supervision)
 
         def outputs(network: "LesaNet", cases: np.ndarray, which: int) -> np.ndarray:
-            return np.vstack([network.outputs(*inputs_at(rows))[which] for rows in _in_batches(cases)])
+            return np.vstack([network.outputs(*inputs_at(rows))[which] for rows in in_batches(cases)])
 
         def shortfall_of_f1(network: "LesaNet") -> float:
             if self.objective == "embedding":
-                voters = _Voters(embeddings=outputs(network, trained, 2), labels=labels[trained])
+                voters = Voters(embeddings=outputs(network, trained, 2), labels=labels[trained])
                 probabilities = voters.vote(outputs(network, spared, 2))
             else:
-                probabilities = _widened(expit(outputs(network, spared, 1)), is_learnt)
+                probabilities = widened(expit(outputs(network, spared, 1)), is_learnt)
             f1 = f1_by_threshold(probabilities, truth.take(spared), PAPER_THRESHOLDS).max(axis=0)
             return float(1 - f1.sum() / max(truth.present[spared].any(axis=0).sum(), 1))
 
         objective = self._objective(labels[trained][:, is_learnt], target.is_ancestor[is_learnt][:, is_learnt])
-        network, curve = train_network(
-            lambda: self._network(values.shape[1], int(is_learnt.sum()), objective),
-            Lesson(batch, trained, np.empty(0, int), shortfall_of_f1 if self.stops_early and spared.size else None),
-            self.schedule,
-            seed=context.seed,
-            device=context.device,
-            cache=context.cache,
-            key=digest_of("checkpoint", context.key_of(self, examples)),
-        )
+        build = partial(self._network, values.shape[1], int(is_learnt.sum()), objective)
+        lesson = Lesson(batch, trained, np.empty(0, int), shortfall_of_f1 if self.stops_early and spared.size else None)
+        network, curve = trained_network(self, examples, context, build, lesson, self.schedule)
         state = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
 
-        def layer(name: str) -> _Linear:
-            return _Linear(weight=state[f"{name}.weight"], bias=state[f"{name}.bias"])
+        def layer(name: str) -> Linear:
+            return Linear(weight=state[f"{name}.weight"], bias=state[f"{name}.bias"])
 
-        example, trunk = (
-            np.zeros((2, *values.shape[2:]), np.float32),
-            None if standardising else network.get_submodule("trunk"),
-        )
+        example = np.zeros((2, *values.shape[2:]), np.float32)
+        trunk = None if standardising else network.get_submodule("trunk")
         scorer = LesaNetScorer(
             featurisers=self.featurisers,
             trunk=np.frombuffer(refill_onnx(trunk, example, f"vgg {self.trunk}"), np.uint8) if trunk else None,
@@ -182,21 +102,20 @@ class LesaNetLearner(Learner):
         )
         if self.objective == "embedding":
             embeddings = scorer.embed(examples.inputs.take(trained)).astype(np.float32)
-            voters = _Voters(embeddings=embeddings, labels=labels[trained][:, is_learnt])
+            voters = Voters(embeddings=embeddings, labels=labels[trained][:, is_learnt])
             scorer = scorer.model_copy(update={"voters": voters})
         tuned = paper_thresholds(scorer.score(examples.inputs.take(spared)), truth.take(spared)) if spared.size else {}
         change = scorer.propagation.weight - np.eye(is_learnt.sum(), dtype=np.float32)
         insight = Insight(
             curve=curve,
             thresholds={tag: (threshold,) for tag, threshold in tuned.items()},
-            arrays={"propagation": _widened(_widened(change.T, is_learnt).T, is_learnt)} if self.propagates else {},
+            arrays={"propagation": widened(widened(change.T, is_learnt).T, is_learnt)} if self.propagates else {},
         )
         return scorer.model_copy(update={"insight": insight})
 
     def _parts(self, examples: Examples[TagTruth], seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The cases to train on, and those of the patients who are spared to choose the epoch and the thresholds."""
-        folds = assign_folds(examples.patients, examples.truth.strata, _VALIDATION_FOLDS, np.random.default_rng(seed))
-        is_spared = (folds == 0) & (len(np.unique(examples.patients)) >= _FEWEST_PATIENTS_TO_SPARE)
+        is_spared = spared_fifth(examples, seed) & (len(np.unique(examples.patients)) >= FEWEST_PATIENTS_TO_SPARE)
         return np.flatnonzero(~is_spared), np.flatnonzero(is_spared)
 
     def _supervision(self, labels: np.ndarray, boxes: np.ndarray, target: TagTarget) -> tuple[np.ndarray, np.ndarray]:
@@ -245,14 +164,3 @@ class LesaNetLearner(Learner):
     def seconds_to_fit(self, case_count: int) -> float:
         epochs, steps = self.schedule.epochs_and_steps(round(0.8 * case_count) or 1)
         return 2 + epochs * steps * self.schedule.batch_size * _SECONDS_PER_SAMPLE[self.trunk]
-
-
-def _in_batches(cases: np.ndarray) -> list[np.ndarray]:
-    return np.split(cases, range(_CASES_AT_ONCE, len(cases), _CASES_AT_ONCE))
-
-
-def _widened(learnt: np.ndarray, is_learnt: np.ndarray) -> np.ndarray:
-    """With a column of zeros for each tag that was not learnt."""
-    columns = np.zeros((len(learnt), len(is_learnt)), learnt.dtype)
-    columns[:, is_learnt] = learnt
-    return columns

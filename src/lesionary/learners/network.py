@@ -10,15 +10,15 @@ from lesionary.cohort.folds import assign_folds, patients_per_stratum
 from lesionary.inference.onnx_network import OnnxNetwork
 from lesionary.learners.base import FitContext, Insight, Learner, Scorer
 from lesionary.learners.examples import Examples
-from lesionary.networks.schedule import Schedule
+from lesionary.networks.schedule import Schedule, TrainingCurve
 from lesionary.store.records import Array, digest_of
 from lesionary.targets.classes import ClassTruth
 
 if TYPE_CHECKING:
-    from lesionary.networks.training import Trainable
+    from lesionary.networks.training import Lesson, Trainable
 
 _VALIDATION_FOLDS = 5
-_FEWEST_PATIENTS_TO_SPARE = 10  # In the rarest class. With fewer, one or two patients would choose the epoch.
+FEWEST_PATIENTS_TO_SPARE = 10  # In the rarest class. With fewer, one or two patients would choose the epoch.
 
 
 class NetworkScorer(Scorer):
@@ -32,6 +32,28 @@ class NetworkScorer(Scorer):
 @lru_cache(maxsize=1)
 def loaded_network(content: bytes) -> OnnxNetwork:
     return OnnxNetwork(content)
+
+
+def trained_network(
+    learner: Learner,
+    examples: Examples,
+    context: FitContext,
+    build: Callable[[], "Trainable"],
+    lesson: "Lesson",
+    schedule: Schedule,
+) -> tuple["Trainable", TrainingCurve]:
+    """The learner and its examples name the checkpoint."""
+    from lesionary.networks.training import train_network
+
+    key = digest_of("checkpoint", context.key_of(learner, examples))
+    return train_network(
+        build, lesson, schedule, seed=context.seed, device=context.device, cache=context.cache, key=key
+    )
+
+
+def spared_fifth(examples: Examples, seed: int) -> np.ndarray:
+    """For each case, whether its patient is spared from training to choose the epoch."""
+    return assign_folds(examples.patients, examples.truth.strata, _VALIDATION_FOLDS, np.random.default_rng(seed)) == 0
 
 
 class NetworkLearner(Learner):
@@ -52,15 +74,13 @@ class NetworkLearner(Learner):
     ) -> tuple["Trainable", np.ndarray, Insight]:
         """Return the network, its ONNX bytes and its curve. `samples_at(cases, positions, rng)` makes a batch."""
         from lesionary.networks.export import refill_onnx
-        from lesionary.networks.training import Batch, Lesson, train_network
+        from lesionary.networks.training import Batch, Lesson
 
         labels = examples.truth.labels
         is_spared = np.zeros(len(labels), bool)
         patient_counts = patients_per_stratum(examples.patients, labels)
-        if self.stops_early and patient_counts[patient_counts > 0].min() >= _FEWEST_PATIENTS_TO_SPARE:
-            is_spared = (
-                assign_folds(examples.patients, labels, _VALIDATION_FOLDS, np.random.default_rng(context.seed)) == 0
-            )
+        if self.stops_early and patient_counts[patient_counts > 0].min() >= FEWEST_PATIENTS_TO_SPARE:
+            is_spared = spared_fifth(examples, context.seed)
         weights = (
             class_weights(labels[~is_spared], labels.max() + 1) if self.weighs_classes else np.ones(labels.max() + 1)
         )
@@ -72,10 +92,7 @@ class NetworkLearner(Learner):
 
         is_validation = is_spared.repeat(samples_per_case)
         lesson = Lesson(batch, np.flatnonzero(~is_validation), np.flatnonzero(is_validation))
-        key = digest_of("checkpoint", context.key_of(self, examples))
-        network, curve = train_network(
-            build, lesson, self.schedule, seed=context.seed, device=context.device, cache=context.cache, key=key
-        )
+        network, curve = trained_network(self, examples, context, build, lesson, self.schedule)
         onnx = refill_onnx(network, batch(np.zeros(2, int), None)[0], f"{self.key}{examples.truth.target.key}")
         return network, np.frombuffer(onnx, np.uint8), Insight(curve=curve)
 

@@ -9,11 +9,11 @@ from lesionary.inference.tile_classifier import logits_of
 from lesionary.inference.weights import Backbone
 from lesionary.learners.base import FitContext, Insight, Learner
 from lesionary.learners.examples import Examples, Inputs
-from lesionary.learners.network import NetworkScorer, class_weights
+from lesionary.learners.network import NetworkScorer, class_weights, trained_network
 from lesionary.networks.schedule import Schedule
 from lesionary.sampling.augmenting import flip_and_turn
 from lesionary.sampling.stains import jittered, restained
-from lesionary.store.records import Array, digest_of
+from lesionary.store.records import Array
 from lesionary.targets.classes import ClassTruth
 
 Augmentation = Literal["stain", "jitter", "none"]
@@ -49,7 +49,7 @@ class TileFineTuning(Learner):
         from lesionary.networks.export import to_onnx
         from lesionary.networks.int8_training import limit_to_int8, settle_weights
         from lesionary.networks.tile_classifier import TileNetwork
-        from lesionary.networks.training import Batch, Lesson, train_network
+        from lesionary.networks.training import Batch, Lesson
 
         tiles, labels = examples.inputs.of(self.featurisers[0]).values, examples.truth.labels
         class_count, chances = len(examples.truth.target.classes), _even_chances(labels, examples.patients)
@@ -75,11 +75,8 @@ class TileFineTuning(Learner):
                 limit_to_int8(network.train(), batch(rng.integers(len(labels), size=_TILES_FOR_LIMITS), rng)[0])
             return network
 
-        key = digest_of("checkpoint", context.key_of(self, examples))
         lesson = Lesson(batch, np.arange(len(labels)), np.empty(0, int))
-        network, curve = train_network(
-            build, lesson, self.schedule, seed=context.seed, device=context.device, cache=context.cache, key=key
-        )
+        network, curve = trained_network(self, examples, context, build, lesson, self.schedule)
         settle_weights(network)
         onnx = to_onnx(network, np.zeros((2, *tiles.shape[1:]), np.uint8))
         return TileScorer(

@@ -86,7 +86,9 @@ class LesaNet(Trainable):
         return [one.detach().cpu().numpy() for one in self(*given)]
 
     def loss(self, *batch: Tensor) -> Tensor:
-        return self.objective(*self(*batch[:2]), *batch[2:])
+        outputs = self(*batch[:2])
+        with torch.autocast(batch[0].device.type, enabled=False):  # float16 cannot tell close embeddings apart.
+            return self.objective(*outputs, *batch[2:])
 
     def rate_factor(self, parameter_name: str) -> float:
         return 2.0 if parameter_name.endswith("bias") else 1.0

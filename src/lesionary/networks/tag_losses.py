@@ -31,7 +31,7 @@ def hard_example_loss(logits: Tensor, labels: Tensor, is_reliable: Tensor) -> Te
 
 def tag_similarity(labels: Tensor) -> Tensor:
     """For each pair of lesions, the square of the number of shared tags, over the number that either has."""
-    shared = (labels.double() @ labels.double().T).float()  # Doubles stay exact under mixed precision.
+    shared = labels.float() @ labels.float().T
     counts = shared.diagonal()
     return shared**2 / (counts[:, None] + counts - shared).clamp(min=1)
 

@@ -1,25 +1,26 @@
 """The one training loop."""
 
-import json
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
+from joblib import cpu_count
 
 from lesionary.errors import LesionaryError
+from lesionary.networks.checkpoints import checkpoint_of, resume
 from lesionary.networks.schedule import Schedule, TrainingCurve
 from lesionary.store.cache import Cache
 
 Batch = tuple[np.ndarray, ...]
-Tensors = dict[str, torch.Tensor]
 
 _MOST_VALIDATION_BATCHES = 40
+_LEAST_LOSS_SCALE = 2**-10  # It halves with every step that is skipped for a gradient that is not finite.
 
 
 class Trainable(torch.nn.Module):
@@ -41,6 +42,7 @@ class Lesson:
     training_samples: np.ndarray
     validation_samples: np.ndarray  # Of other patients. If empty, the last epoch is kept.
     judge: Callable[[Any], float] | None = None  # Of the network; the least wins. It replaces the validation loss.
+    readers: int = 4  # How many threads may call `batch` at once, ahead of a GPU.
 
 
 def has_gpu() -> bool:
@@ -60,16 +62,22 @@ def train_network(
     """Return the network as it was at its least validation loss.
 
     Every epoch leaves a checkpoint under `key` and draws its randomness from the seed and its own number alone, so a
-    killed run that resumes ends exactly as an uninterrupted one.
+    killed run that resumes ends exactly as an uninterrupted one, as far as the device itself is deterministic.
     """
-    with _own_torch_state(seed):
+    is_accelerated, device_type = device != "cpu", torch.device(device).type
+    with (
+        _own_torch_state(seed),
+        _explaining_a_full_gpu(),
+        ThreadPoolExecutor(min(lesson.readers, cpu_count())) as readers,
+    ):
         network = build().to(device)
         optimiser = _optimiser(network, schedule)
-        scaler = torch.amp.GradScaler(enabled=device != "cpu")
-        curve, best = _resume(cache.read(key), network, optimiser)
+        scaler = torch.amp.GradScaler(device_type, enabled=is_accelerated)
+        curve, best = resume(cache.read(key), network, optimiser)
 
         def loss_of(batch: Batch) -> torch.Tensor:
-            with torch.autocast("cuda", enabled=device != "cpu"):
+            # Validation is in float32, like prediction: while batch norms settle, float16 can overflow there.
+            with torch.autocast(device_type, torch.float16, enabled=is_accelerated and network.training):
                 return network.loss(*(torch.from_numpy(part).to(device) for part in batch))
 
         epochs, steps = schedule.epochs_and_steps(len(lesson.training_samples))
@@ -80,13 +88,17 @@ def train_network(
             torch.manual_seed(int(rng.integers(2**31)))
             network.train()
             losses = []
-            for step, samples in enumerate(
-                np.resize(rng.permutation(lesson.training_samples), (steps, schedule.batch_size))
-            ):
+            order = np.resize(rng.permutation(lesson.training_samples), (steps, schedule.batch_size))
+            batches = (
+                _read_ahead(lesson, order, rng, readers)
+                if is_accelerated
+                else (lesson.batch(one, rng) for one in order)
+            )
+            for step, batch in enumerate(batches):
                 for group in optimiser.param_groups:
                     group["lr"] = group["factor"] * schedule.rate_at((epoch * steps + step + 0.5) / (epochs * steps))
                 optimiser.zero_grad()
-                loss = loss_of(lesson.batch(samples, rng))
+                loss = loss_of(batch)
                 scaler.scale(loss).backward()
                 if schedule.most_gradient_norm:
                     scaler.unscale_(optimiser)
@@ -94,7 +106,8 @@ def train_network(
                 scaler.step(optimiser)
                 scaler.update()
                 losses.append(loss.detach())
-            if not math.isfinite(training_loss := torch.stack(losses).mean().item()):
+            training_loss = torch.stack(losses).mean().item()
+            if not math.isfinite(training_loss) or scaler.get_scale() < _LEAST_LOSS_SCALE:
                 raise LesionaryError("Training diverged. Try a lower rate, as in --set learning_rate=0.0003.")
 
             network.eval()
@@ -109,9 +122,21 @@ def train_network(
                 validation_loss=validation_loss,
                 kept_epoch=epoch + 1 if is_best else curve.kept_epoch,
             )
-            cache.write(key, _checkpoint(network, optimiser, best, curve))
+            cache.write(key, checkpoint_of(network, optimiser, best, curve))
         network.load_state_dict(best)
     return network.cpu().eval(), curve
+
+
+def _read_ahead(
+    lesson: Lesson, order: np.ndarray, rng: np.random.Generator, readers: ThreadPoolExecutor
+) -> Iterator[Batch]:
+    """Each batch has a generator of its own, so the number of readers changes nothing."""
+    waiting: deque[Future[Batch]] = deque()
+    for samples in order:
+        waiting.append(readers.submit(lesson.batch, samples, rng.spawn(1)[0]))
+        if len(waiting) > lesson.readers:
+            yield waiting.popleft().result()
+    yield from (future.result() for future in waiting)
 
 
 def _optimiser(network: Trainable, schedule: Schedule) -> torch.optim.Optimizer:
@@ -150,26 +175,12 @@ def _own_torch_state(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _checkpoint(network: Trainable, optimiser: torch.optim.Optimizer, best: Tensors, curve: TrainingCurve) -> bytes:
-    parts = {"now": network.state_dict(), "best": best, **optimiser.state_dict()["state"]}
-    tensors = {f"{part}/{name}": tensor.cpu().contiguous() for part in parts for name, tensor in parts[part].items()}
-    tensors["curve/json"] = torch.tensor(list(curve.model_dump_json().encode()), dtype=torch.uint8)
-    return safetensors.torch.save(tensors)
-
-
-def _resume(
-    checkpoint: bytes | None, network: Trainable, optimiser: torch.optim.Optimizer
-) -> tuple[TrainingCurve, Tensors]:
-    if checkpoint is None:
-        return TrainingCurve(), {}
-    parts: dict[str, Tensors] = {}
-    for path, tensor in safetensors.torch.load(checkpoint).items():
-        part, name = path.split("/")
-        parts.setdefault(part, {})[name] = tensor
-    network.load_state_dict(parts["now"])
-    moments = {int(part): state for part, state in parts.items() if part.isdecimal()}
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
-    # The fused optimiser walks a parameter and its moments in memory order, so they must be laid out alike.
-    for parameter, state in optimiser.state.items():
-        state.update({name: torch.empty_like(parameter).copy_(state[name]) for name in state.keys() - {"step"}})
-    return TrainingCurve.model_validate(json.loads(bytes(parts["curve"]["json"].tolist()))), parts["best"]
+@contextmanager
+def _explaining_a_full_gpu() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise LesionaryError(
+            "The GPU ran out of memory. Every worker trains a fold on it, so run the same command with fewer "
+            "--workers, which resumes. If one worker is too many, use --set preset=small."
+        ) from None

@@ -52,6 +52,12 @@ class Cache:
         content = stored[_CHECKSUM_BYTES:]
         return content if hashlib.sha256(content).digest() == stored[:_CHECKSUM_BYTES] else None
 
+    def require(self, key: str, what: str) -> bytes:
+        """Return an entry that this run has put there."""
+        if (content := self.read(key)) is None:
+            raise LesionaryError(f"{what} left the cache during the run. Run the command again.")
+        return content
+
     def write(self, key: str, content: bytes) -> None:
         write_atomically(self._path(key), hashlib.sha256(content).digest() + content, durable=False)
 

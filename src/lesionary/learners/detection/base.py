@@ -18,8 +18,9 @@ from lesionary.learners.base import FitContext, Insight, Learner, Scorer
 from lesionary.learners.detection.crops import Augmentation, Crop, Cropper
 from lesionary.learners.detection.windows import Windows
 from lesionary.learners.examples import Examples, Inputs
+from lesionary.learners.network import trained_network
 from lesionary.networks.schedule import Schedule
-from lesionary.store.records import Array, Record, digest_of
+from lesionary.store.records import Array, Record
 from lesionary.targets.boxes import ALL_STAINS, BoxTruth, Candidates, as_rows
 
 if TYPE_CHECKING:
@@ -146,7 +147,7 @@ class DetectorLearner(Learner):
 
     def _train(self, examples: Examples[BoxTruth], context: FitContext) -> tuple[Detector, Insight]:
         from lesionary.networks.export import to_onnx_of_any_size
-        from lesionary.networks.training import Lesson, train_network
+        from lesionary.networks.training import Lesson
 
         fields, truth, schedule = _fields_of(examples), examples.truth, self.schedule
         sides = [boxes.sides * (field.reading.mpp or 1) for field, boxes in zip(fields, truth.objects, strict=True)]
@@ -165,15 +166,9 @@ class DetectorLearner(Learner):
                 [crop.rgb[:_GATE_EXAMPLE_PX, :_GATE_EXAMPLE_PX] for crop in cropper.draw(_GATE_EXAMPLES, rng)]
             )
             samples = np.arange((schedule.most_steps or 0) * schedule.batch_size)  # Each is drawn afresh.
-            network, curve = train_network(
-                self._builder(search, pictures, len(truth.classes) + has_look_alikes),
-                Lesson(batch, samples, np.empty(0, int)),
-                schedule,
-                seed=context.seed,
-                device=context.device,
-                cache=context.cache,
-                key=digest_of("checkpoint", context.key_of(self, examples)),
-            )
+            build = self._builder(search, pictures, len(truth.classes) + has_look_alikes)
+            lesson = Lesson(batch, samples, np.empty(0, int), readers=1)  # The cropper holds one open slide.
+            network, curve = trained_network(self, examples, context, build, lesson, schedule)
             onnx = to_onnx_of_any_size(network, cropper.draw(1, rng)[0].rgb[None])
         return Detector(search=search, onnx=np.frombuffer(onnx, np.uint8)), Insight(curve=curve)
 

@@ -63,6 +63,8 @@ class FasterRcnn(Trainable):
     def train(self, mode: bool = True) -> "FasterRcnn":
         """One window a step is too little for batch statistics, so Inception keeps its pretrained ones."""
         super().train(mode)
+        # Anchors are no buffers, so those of the last step would stay on the GPU in float16 and reach the export.
+        self.detector.rpn.anchor_generator.set_cell_anchors(torch.float32, torch.device("cpu"))
         for layer in self.modules() if self._is_inception else ():
             if isinstance(layer, nn.BatchNorm2d):
                 layer.eval()

@@ -12,7 +12,7 @@ from lesionary.cohort.slide_survey import SlideReading
 from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, Tiles, map_tiles
 from lesionary.engine.workspace import Workspace
 from lesionary.features.fields import Field
-from lesionary.inference.onnx_network import prediction_device, share_network, shared_network
+from lesionary.inference.onnx_network import share_network, shared_network
 from lesionary.learners.detection.base import DetectorScorer, Search
 from lesionary.slides.tissue import Tissue
 from lesionary.store.cache import Cache
@@ -63,7 +63,7 @@ def search_fields(
     scorer: DetectorScorer, fields: Sequence[Field], workspace: Workspace
 ) -> Iterator[tuple[Candidates, float] | str]:
     """For each field, what was seen and the share of it that was unreadable, or why it failed."""
-    device = prediction_device(workspace.asked_device)
+    device = workspace.prediction_device
     looks = {
         stain: _Look(one.search, share_network(one.onnx.tobytes(), workspace.cache), device)
         for stain, one in scorer.detectors.items()

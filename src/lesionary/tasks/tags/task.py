@@ -12,7 +12,7 @@ from lesionary.engine.protocol import Protocol
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, Problem
 from lesionary.learners.examples import Inputs
-from lesionary.learners.lesanet import LesaNetScorer
+from lesionary.learners.lesanet_scorer import LesaNetScorer
 from lesionary.metrics.neighbours import unit_length
 from lesionary.ontology.terms import Ontology
 from lesionary.report.blocks import Contents

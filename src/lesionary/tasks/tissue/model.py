@@ -9,7 +9,7 @@ from lesionary.cohort.slide_survey import SlideReading
 from lesionary.engine.model import Model
 from lesionary.engine.workspace import Workspace
 from lesionary.features.tiles import TileFeaturiser, TileScale
-from lesionary.inference.onnx_network import prediction_device, share_network
+from lesionary.inference.onnx_network import share_network
 from lesionary.inference.tile_classifier import TileClassifier
 from lesionary.learners.logistic import LogisticScorer
 from lesionary.learners.tile_network import TileScorer
@@ -66,7 +66,7 @@ class TissueModel(Model):
         if isinstance(scorer, LogisticScorer):
             return FeatureClassifier(scorer)
         assert isinstance(scorer, TileScorer)
-        device, cache = prediction_device(workspace.asked_device), workspace.cache
+        device, cache = workspace.prediction_device, workspace.cache
         int8 = None
         if scorer.int8_onnx is not None and allows_int8 and device == "cpu":
             int8 = share_network(scorer.int8_onnx.tobytes(), cache)

@@ -10,7 +10,9 @@ import pytest
 from bs4 import BeautifulSoup
 from builders import quick_train
 
+from lesionary.cohort.variables import Variable
 from lesionary.metrics.bootstrap import Estimate, beats_chance
+from lesionary.tasks.sections.subgroups import groups_of
 
 INSPECT = """<script>addEventListener("load", () => { document.title = JSON.stringify({
   images: document.images.length,
@@ -52,7 +54,7 @@ def test_t6_x3_the_report_renders_offline_in_a_browser_with_text_as_text(run, tm
     assert "<b>phantom-" in seen["text"] and "<5 mm $x$" in seen["text"]
 
 
-def test_the_report_has_what_a_clinician_and_a_reviewer_look_for(run):
+def test_t4_v4_x3_the_report_has_what_a_clinician_and_a_reviewer_look_for(run):
     page = BeautifulSoup(run.report_path.read_bytes(), "html.parser")
     assert page.find("section").text.split()[:2] == ["Internal", "validation"]
     wanted = ["Sensitivity", "NPV", "threshold", "Calibration slope", "Decision curve", "commonest class", "Coverage"]
@@ -64,6 +66,9 @@ def test_the_report_has_what_a_clinician_and_a_reviewer_look_for(run):
         "omit the variance of training",
     ]
     assert [text for text in [*wanted, "TRIPOD+AI", "The authors"] if text not in page.text] == []
+    assert "The positive class is =cancer." in page.text and not page.find("b")
+    counts = run.table("tables/classes.csv")["Lesions"]
+    assert counts.tolist() == [(run.predictions["label"] == name).sum() for name in ("<5 mm $x$", "=cancer")]
     assert all(tag.get("src", tag.get("href")).startswith(("data:", "#")) for tag in page.select("[src], [href]"))
 
 
@@ -79,6 +84,12 @@ def test_figures_and_tables_are_saved_for_a_paper(run):
     assert (counts["Patients"], counts["Lesions"], counts["site: phantom site A"]) == ("50", "60", "25 (50%)")
     assert ",'=cancer," in (run.folder / "predictions.csv").read_text()
     assert "<iframe srcdoc=" in run._repr_html_()
+
+
+def test_groups_with_long_numbers_for_names_stay_apart():
+    centres = np.array([1234567.0, 1234568.0, 1234567.0])
+    groups = groups_of(Variable("centre", True, {}, {}), centres)
+    assert {name: rows.tolist() for name, rows in groups.items()} == {"1234567": [0, 2], "1234568": [1]}
 
 
 def test_cross_validation_needs_a_wider_margin_over_chance_than_a_test_set():

@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import lesionary
 from lesionary import CohortError, LesionaryError
+from lesionary.tasks.classes.feature_recipes import FEATURE_RECIPES
+from lesionary.tasks.recipe import choose_recipes
 
 
 def predict(table, run, out, **options):
@@ -72,6 +74,15 @@ def test_the_model_holds_no_id_path_or_pickle(trained, phantom_table):
     model = json.loads((trained.model_path / "model.json").read_text())
     assert (model["format_version"], model["classes"], model["scale"][0]["unit"]) == (1, ["benign", "malignant"], "mm")
     assert model["validation"]["auc"]["value"] == trained.metrics["auto"]["auc"].value
+
+
+@pytest.mark.parametrize("folder", ["/home/me/", "C:\\Users\\me\\"])
+def test_a_path_in_a_methods_name_stays_whole_and_out_of_the_model(diagnosed, tmp_path, folder):
+    method = f"auto:weights={folder}own.safetensors:encoder=none"
+    assert str(choose_recipes([method], {}, FEATURE_RECIPES)[method].weights) == str(Path(f"{folder}own.safetensors"))
+    run = quick_train(diagnosed.head(20), tmp_path, method=method, validate=False)
+    model = json.loads((run.model_path / "model.json").read_text())
+    assert model["method"] == "auto:weights=own.safetensors:encoder=none"
 
 
 @pytest.mark.parametrize(

@@ -46,3 +46,9 @@ def test_v8_the_model_scores_new_slides_and_leaves_out_those_it_has_seen(run, sl
     assert new.report_path.read_text(encoding="utf-8").count('class="overlay"') == 4
     external = lesionary.evaluate(slides, model=run.model_path, out=tmp_path / "external", **QUIET)
     assert external.predictions["p_malignant"].tolist() == pytest.approx(new.predictions["p_malignant"].tolist())
+
+
+def test_a_typo_in_the_table_stops_the_run_before_any_slide_is_read(slides, tmp_path, monkeypatch):
+    monkeypatch.setattr("lesionary.tasks.slide_classes.task.read_slides", None)
+    with pytest.raises(lesionary.CohortError, match="no column 'agee'"):
+        lesionary.train(slides, task="classify", covariates=["agee"], out=tmp_path, **QUIET)

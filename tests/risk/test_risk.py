@@ -10,12 +10,14 @@ import shapely
 import tifffile
 from PIL import Image
 from sklearn.metrics import roc_auc_score
+from statsmodels.duration.survfunc import SurvfuncRight
 from typer.testing import CliRunner
 
 import lesionary
 from lesionary.annotations.qupath import Drawn, to_geojson
 from lesionary.cli.commands import app
 from lesionary.cohort.reading import read_cohort
+from lesionary.engine.validation import validate_and_fit
 from lesionary.engine.workspace import open_workspace
 from lesionary.errors import LesionaryError
 from lesionary.features.tile_bags import SlideTiles
@@ -107,9 +109,36 @@ def test_v6_two_slides_of_a_patient_share_a_fold_and_count_once(map_run, map_tab
     groups = pd.read_csv(map_run.folder / "tables/risk_groups.csv")
     assert (groups["Patients"].sum(), groups["Events"].sum()) == (55, map_table["event"][1:56].sum())
     assert all(text in page(map_run) for text in ("censored", "Times are in months", "reverse Kaplan-Meier"))
+    follow_up = SurvfuncRight(map_table["time"][1:56], 1 - map_table["event"][1:56]).quantile(0.5)
+    assert f"Median follow-up</span><strong>{follow_up:.4g}<" in page(map_run)
 
 
-def test_evaluate_leaves_out_training_patients_and_shows_the_usual_tests(map_run, map_table, tmp_path):
+@pytest.mark.parametrize(("method", "settings"), [("auto", {}), ("three-stage", {"group": "both", "t_cut": 1.2})])
+def test_v2_test_outcomes_move_no_blend_risk_group_forecast_or_choice_of_classifier(map_table, method, settings):
+    table = map_table[1:41].assign(split=["train"] * 28 + ["test"] * 12)
+    altered = table.assign(**{name: [*table[name][:28], *table[name][28:][::-1]] for name in ("time", "event")})
+    answers = []
+    for each in table, altered:
+        with open_workspace(**QUICK) as workspace:
+            made = planned(each, workspace, method, settings=settings, covariates=["grade"], horizon=24)
+            inputs = task_named("risk").measure(made.featurisers, made.study, workspace)
+            examples = Examples(inputs, made.study.truth, made.study.patients)
+            validated = validate_and_fit(
+                [made.methods[method]], examples, made.protocol.splits, seed=0, workspace=workspace
+            )[0]
+        answers.append(validated[method].rounds[0].answers.columns())
+    assert list(answers[0]) == ["risk", "risk_group", "p_event"]
+    np.testing.assert_equal(*answers)
+
+
+def test_v7_the_report_names_a_term_whose_hazards_cross(tmp_path):
+    rng, is_early = np.random.default_rng(0), np.arange(120) % 2
+    table = pd.DataFrame({"time": rng.weibull(np.where(is_early, 0.5, 4)), "event": 1, "early": is_early})
+    table = table.assign(patient_id=range(120), split=["train"] * 20 + ["test"] * 100)
+    assert "proportional-hazards check fails for &#39;Risk score" in page(train(table, tmp_path, covariates=["early"]))
+
+
+def test_v8_evaluate_leaves_out_training_patients_and_shows_the_usual_tests(map_run, map_table, tmp_path):
     run = lesionary.evaluate(map_table.tail(30), model=map_run.model_path, out=tmp_path / "a", **QUICK)
     assert len(run.predictions) == 25
     assert pd.read_csv(run.folder / "tables/cox.csv").dropna(subset="hazard_ratio")["p"].notna().all()
@@ -314,17 +343,16 @@ def test_outlines_count_only_if_every_training_slide_has_one(slide_table, tmp_pa
     assert "learnt from outlines, and row 3 has none" in page(new)
 
 
-def test_x4_x5_a_saved_model_spares_other_tile_tables_and_says_what_failed(slide_table, tmp_path):
+def test_s2_x4_a_saved_model_spares_other_tile_tables_and_refuses_far_too_coarse_slides(slide_table, tmp_path):
     table = slide_table[0].drop(columns="split")
     model = train(table.iloc[6:15], tmp_path / "run", {"encoder": "none"}, validate=False).model_path
     (mine := tmp_path / "a/tiles/p00.parquet").parent.mkdir(parents=True)
     mine.write_text("mine")
     with pytest.raises(LesionaryError, match=r"already holds tiles/p00\.parquet"):
         lesionary.evaluate(table.head(3), model=model, out=tmp_path / "a", **QUICK)
-    new = lesionary.predict(
-        table.head(2).assign(image=[table["image"][0], "lost.tiff"]), model=model, out=tmp_path / "b", **QUICK
-    )
-    assert "1 case failed." in new.verdict
+    new = lesionary.predict(table.head(3).assign(mpp=[0.5, 0.6, 25]), model=model, out=tmp_path / "b", **QUICK)
+    assert ["upsampled" in str(note) for note in new.predictions["note"]] == [False, True]
+    assert "1 case failed." in new.verdict and "50 times too coarse" in new.failures["problem"][0]
 
 
 def test_only_the_tumours_own_names_count_as_tumour():
@@ -347,7 +375,7 @@ def test_s3_corrupt_tiles_are_left_out_and_named(tmp_path):
     assert re.match(r"Row 2: left out \d corrupt tiles, at .*\(96, 96\).*\(192, 192\)\.$", cohort.notes[-1])
 
 
-def test_flipping_a_test_patients_outcome_leaves_that_patients_risk_unchanged(
+def test_v2_flipping_a_test_patients_outcome_leaves_that_patients_risk_unchanged(
     slide_table, stage_1, tmp_path, monkeypatch
 ):
     table, fitted_on, fit = slide_table[0], [], ThreeStage.fit

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import lesionary
 from lesionary import LesionaryError
 from lesionary.annotations.qupath import Drawn, to_geojson
 from lesionary.annotations.reading import read_annotations
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.workspace import open_workspace
 from lesionary.phantoms.slides import write_slide
 from lesionary.tasks.register import task_named
@@ -28,6 +30,13 @@ def train(table, out, **options):
 
 def predict(cases, run, out):
     return lesionary.predict(cases, model=run.model_path, out=out, **QUIET)
+
+
+def planned(table, cache, method, options):
+    task = task_named("tissue")
+    with open_workspace(cache=cache, **QUIET) as workspace:
+        cohort = task.read_cohort(table, options, needs_patients=True)
+        return task.plan_study(Request("train", [method], True, "", options), cohort, workspace)
 
 
 def redrawn(table, folder, change):
@@ -163,6 +172,35 @@ def test_s3_a_corrupt_tile_is_missing_from_the_map_and_the_rest_is_unchanged(tex
     assert (run.failures["case_id"].tolist(), "is corrupt" in run.failures["problem"][0]) == (["many"], True)
 
 
+def test_s3_training_leaves_out_corrupt_tiles_and_says_where_they_are(annotated, tmp_path):
+    write_slide(tmp_path / "intact.tiff", np.tile(tifffile.imread(annotated["image"][3], key=0), (2, 2, 1)), 1.0)
+    torn = corrupted(tmp_path / "intact.tiff", tmp_path / "torn.tiff", [13])  # x 512, y 256
+    table = annotated.head(2).assign(image=[str(torn), annotated["image"][1]], annotations="", label=["a", "b"])
+    study = planned(table, tmp_path, "colour-texture", {}).study
+    x, y = study.centres_px[study.image_of_row == 0].T
+    assert not ((abs(x - 640) < 128 + 48) & (abs(y - 384) < 128 + 48)).any()
+    assert re.search(r"Row 2: left out \d+ corrupt tiles, at \(x, y\) \(432, 192\)", " ".join(study.cohort.notes))
+
+
+def test_large_tiles_are_sampled_within_the_limit_on_pixels(annotated, tmp_path, monkeypatch):
+    monkeypatch.setattr("lesionary.tasks.tissue.study._MOST_PIXELS", 40 * 96**2)
+    assert len(planned(annotated, tmp_path, "colour-texture", {}).study.rows) == 40
+
+
+def test_the_check_for_damage_spares_the_first_method_a_second_reading(annotated, tmp_path, monkeypatch):
+    plan = planned(annotated.head(2), tmp_path, "colour-texture", {})
+    monkeypatch.setattr(SlideReading, "open", None)
+    with open_workspace(cache=tmp_path, **QUIET) as workspace:
+        assert task_named("tissue").measure(plan.featurisers, plan.study, workspace).case_count == len(plan.study.rows)
+
+
+def test_v8_evaluate_scores_only_the_slides_that_the_model_has_not_seen(textured, annotated, tmp_path):
+    table = annotated.tail(2).assign(patient_id=["renamed", "new"])
+    run = lesionary.evaluate(table, model=textured.model_path, out=tmp_path, **QUIET)
+    assert set(run.predictions["patient_id"]) == {"new"}
+    assert run.metrics["colour-texture"]["accuracy"].value > 0.8
+
+
 def test_s1_x5_slides_with_no_scale_or_no_tissue_fail_alone_with_distinct_exit_codes(textured, annotated, tmp_path):
     rgb = tifffile.imread(annotated["image"][3], key=0)
     write_slide(tmp_path / "unscaled.tiff", rgb, None)
@@ -237,13 +275,8 @@ def test_options_of_other_tasks_are_refused(annotated, tmp_path):
 def test_a_given_mpp_sets_one_tile_for_the_labels_the_method_and_its_baseline(
     annotated, tmp_path, method, side_um, input_px
 ):
-    task, options = (
-        task_named("tissue"),
-        {"settings": {"mpp": 2, "encoder": "none"}, "label_map": {"lymphocytes": "tumour"}},
-    )
-    with open_workspace(cache=tmp_path, **QUIET) as workspace:
-        cohort = task.read_cohort(annotated, options, needs_patients=True)
-        plan = task.plan_study(Request("train", [method], True, "", options), cohort, workspace)
+    options = {"settings": {"mpp": 2, "encoder": "none"}, "label_map": {"lymphocytes": "tumour"}}
+    plan = planned(annotated, tmp_path, method, options)
     scales = {plan.study.scale, *(featuriser.scale for featuriser in plan.featurisers)}
     assert [(scale.side, scale.input_px) for scale in scales] == [(side_um, input_px)]
 

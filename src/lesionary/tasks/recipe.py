@@ -1,5 +1,6 @@
 """Recipes: named, frozen settings that make a method."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from lesionary.networks.schedule import Schedule
 from lesionary.store.records import Record
 
 TargetT = TypeVar("TargetT")
+_NEXT_SETTING = re.compile(r":(?=\s*[\w-]+=)")  # Other colons belong to a value, as in C:\weights.
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ def choose_recipes(
     """`settings` go to every recipe that has them. A name such as `auto:encoder=none` adds settings of its own."""
     recipes = {}
     for name in names:
-        base, *pairs = (part.strip() for part in name.split(":"))
+        base, _, rest = (part.strip() for part in name.partition(":"))
+        pairs = [pair.strip() for pair in _NEXT_SETTING.split(rest) if rest]
         if base not in available:
             raise LesionaryError(f"There is no method '{base}' for this task. Choose from: {listed(available)}.")
         recipe = available[base]
@@ -94,6 +97,11 @@ def choose_recipes(
             raise LesionaryError(f"Bad setting for {base}. {'; '.join(faults)}.") from None
     _refuse_unknown(settings, list(recipes.values()), listed(names))
     return recipes
+
+
+def shareable_name(name: str) -> str:
+    """A method's name without the folder of its own `weights`, since a shared model must not show local paths."""
+    return ":".join(re.sub(r"^(\s*weights=).*[/\\]", r"\1", part) for part in _NEXT_SETTING.split(name))
 
 
 def _refuse_unknown(settings: Mapping[str, object], recipes: Sequence[Recipe], owner: str) -> None:

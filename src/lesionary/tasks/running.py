@@ -16,6 +16,7 @@ from lesionary.report.accounting import notes_section
 from lesionary.report.blocks import Contents, Verdict
 from lesionary.store.run_folder import RunFolder
 from lesionary.tasks.plan import Plan
+from lesionary.tasks.recipe import shareable_name
 from lesionary.tasks.study import Study
 from lesionary.tasks.task import Task
 
@@ -105,8 +106,8 @@ def _common_fields(plan: Plan, inputs: Inputs, predictors: dict[str, Predictor])
     ]
     used = {name for kept in plan.to_keep for learner in kept.learners for name in learner.covariates}
     return {
-        "method": method.name,
-        "description": method.description,
+        "method": shareable_name(method.name),
+        "description": method.description.replace(method.name, shareable_name(method.name)),
         "caveat": plan.request.caveat,
         "recipe": method.settings,
         "covariates": {
@@ -118,7 +119,7 @@ def _common_fields(plan: Plan, inputs: Inputs, predictors: dict[str, Predictor])
         "training_patients": len({case.patient_id for case, _ in cases}),
         "protocol": plan.protocol.description,
         "predictor": dict(predictors[method.name]),
-        "baselines": {name: dict(predictor) for name, predictor in predictors.items() if name != method.name},
+        "baselines": {shareable_name(name): dict(one) for name, one in predictors.items() if name != method.name},
         "seen": Seen.of(
             (case.patient_id for case, _ in cases), (mark for _, reading in cases for mark in reading.fingerprints)
         ),

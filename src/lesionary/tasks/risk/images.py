@@ -23,6 +23,7 @@ from lesionary.store.cache import Cache
 from lesionary.tasks.risk.compartments import TissueSorter
 from lesionary.tasks.risk.model import ImageKind, RiskModel
 from lesionary.tasks.risk.study import cases_of_patients
+from lesionary.tasks.seen import leave_out_seen
 from lesionary.tasks.slides.bags import bag_slides, slide_tiles_among
 from lesionary.tasks.slides.reading import read_slides
 
@@ -78,7 +79,7 @@ def bag_all(
     featurisers: Sequence[Featuriser],
     tissue: TissueSorter | None,
     cohort: Cohort,
-    readings: Mapping[int, SlideReading],
+    readings: dict[int, SlideReading],
     workspace: Workspace,
 ) -> None:
     for tiles in slide_tiles_among(featurisers):
@@ -88,7 +89,7 @@ def bag_all(
 def read_for_model(
     model: RiskModel, cohort: Cohort, workspace: Workspace, *, is_for_prediction: bool
 ) -> dict[int, Any]:
-    """Read the images, and leave out the cases that are not of the kind that the model knows."""
+    """Leaves out the cases that are not of the kind that the model knows and, for `evaluate`, those it has seen."""
     kind, found = model.image_kind, image_kind(cohort)
     if kind == "score maps" and found == "slides" and cohort.table.find("score_map"):
         cohort.problems.append(Problem("the model reads score maps. Pass over the slides with --column image=."))
@@ -102,7 +103,11 @@ def read_for_model(
     readings = read_images(cohort, kind, workspace, has_scale=has_scale, is_for_prediction=is_for_prediction)
     if featurisers and isinstance(featurisers[0], MapFeatures):
         map_compartments(cohort, readings, featurisers[0].compartments)
+    if not is_for_prediction:
+        leave_out_seen(model, cohort, readings)
+    cohort.stop_unless_cases_remain()  # Before the slides are embedded.
     bag_all(featurisers, model.tissue, cohort, readings, workspace)
+    cohort.stop_unless_cases_remain()
     return readings
 
 

@@ -47,7 +47,6 @@ def plan_risk_prediction(model: RiskModel, cohort: Cohort, workspace: Workspace)
     covariates = patient_covariates(cohort, model.covariate_is_numeric)
     unknown_of_row = check_categories(model, cohort, covariates)
     by_row = read_for_model(model, cohort, workspace, is_for_prediction=True)
-    cohort.stop_unless_cases_remain()
     cases, readings = cohort.cases, [by_row[case.row] for case in cohort.cases]
     seen, has_slides = flag_seen(model, cohort, by_row), model.image_kind == "slides"
 
@@ -65,7 +64,8 @@ def plan_risk_prediction(model: RiskModel, cohort: Cohort, workspace: Workspace)
         alone = answers
         if len(cases_of_patients(cases)) < len(cases):
             alone = predicted([replace(case, patient_id=case.case_id) for case in cases])
-        remarks = {"seen_in_training": seen, "note": [" ".join(unknown_of_row[case.row]) for case in cases]}
+        notes = [[*unknown_of_row[case.row], *(by_row[case.row].notes if has_slides else ())] for case in cases]
+        remarks = {"seen_in_training": seen, "note": list(map(" ".join, notes))}
         table = pd.DataFrame({**cohort.ids, **answers.columns(), "slide_risk": alone.risks, **remarks})
         folder.write("predictions.csv", csv_text(table))
         patients = table.drop_duplicates("patient_id").sort_values("risk", ascending=False, kind="stable")

@@ -27,7 +27,6 @@ from lesionary.tasks.risk.planning import plan_risk_study
 from lesionary.tasks.risk.predicting import kept_rows_caution, model_summary, plan_risk_prediction
 from lesionary.tasks.risk.recipes import RISK_RECIPES
 from lesionary.tasks.risk.study import Intake, RiskStudy
-from lesionary.tasks.seen import leave_out_seen
 from lesionary.tasks.study import Study
 from lesionary.tasks.task import Demo, Prediction, Task
 from lesionary.tasks.variables import check_categories
@@ -70,8 +69,6 @@ class Risk(Task):
             cohort.problems.append(Problem(message))
         check_categories(model, cohort, intake.variables.covariates)
         readings = read_for_model(model, cohort, workspace, is_for_prediction=False)
-        leave_out_seen(model, cohort, readings)
-        cohort.stop_unless_cases_remain()
         study = intake.study(readings, model.image_kind, unit, model.horizon)
         return replace(study, settings={model.method: model.recipe}, tile_scores=model.tile_scores)
 

@@ -50,7 +50,7 @@ def groups_of(variable: Variable, values: np.ndarray) -> dict[str, np.ndarray]:
     else:
         largest = np.sort(levels[np.argsort(-counts, kind="stable")[:_MOST_GROUPS]])
         groups = {
-            f"{level:g}" if variable.is_numeric else variable.spelling[level]: values == level for level in largest
+            f"{level:.15g}" if variable.is_numeric else variable.spelling[level]: values == level for level in largest
         }
         groups["(all others)"] = ~blank & ~np.isin(values, largest)
     groups["(blank)"] = blank

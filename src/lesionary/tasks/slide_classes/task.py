@@ -1,6 +1,6 @@
 """`classify`, where the images are slides."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -55,7 +55,9 @@ class SlideClassify(ClassTask):
         covariates = dict.fromkeys(options.get("covariates", ()))
         asked, recipes = request.recipes(self.recipes, ["size", *["covariates"] * bool(covariates), "chance"])
         intake = take_in(cohort, options, classes=options.get("classes"), covariates=covariates)
-        target, readings = class_target(intake, is_graded=False), read_slides(cohort, workspace)
+        target = class_target(intake, is_graded=False)
+        cohort.stop_on_problems(allow_failures=True)  # A typo in the table should not wait for gigabytes of slides.
+        readings = read_slides(cohort, workspace)
         mpp = usual_mpp([readings[case.row] for case in cohort.cases])
         uses_outlines = all_are_outlined(cohort, readings)
         setting = SlideSetting(target, tuple(intake.variables.covariates), request.seed, workspace, mpp, uses_outlines)
@@ -119,7 +121,7 @@ class SlideClassify(ClassTask):
 
 
 def _embed(
-    featurisers: Sequence[Featuriser], cohort: Cohort, readings: Mapping[int, SlideReading], workspace: Workspace
+    featurisers: Sequence[Featuriser], cohort: Cohort, readings: dict[int, SlideReading], workspace: Workspace
 ) -> None:
     cohort.stop_on_problems(allow_failures=True)
     for tiles in slide_tiles_among(featurisers):

@@ -1,7 +1,7 @@
 """Cuts and embeds an even sample of each slide's tiles, for any task that gives a whole slide one answer."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.slide_survey import SlideReading
 from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, MappedTiles, TileFunction, Tiles, map_here
 from lesionary.engine.workspace import Workspace
-from lesionary.errors import CaseError, counted, listed
+from lesionary.errors import CaseError, counted
 from lesionary.executor import WORKER_DIED
 from lesionary.features.base import Featuriser
 from lesionary.features.tile_bags import SlideTiles, TileBag, lattice_lines
@@ -20,6 +20,7 @@ from lesionary.progress import duration
 from lesionary.store.cache import Cache
 from lesionary.tasks.slides.measuring import LabSums, Measuring, colours_of
 from lesionary.tasks.slides.outlines import outline_notes, outline_of
+from lesionary.tasks.slides.reading import check_upsampling, corrupt_note
 
 # Gives each of a slide's tiles, by its (tile, xy) corner at full resolution, a compartment of the featuriser's or -1.
 TileSorter = Callable[[SlideReading, np.ndarray, SlideTiles, Cache], MappedTiles]
@@ -37,11 +38,12 @@ def slide_tiles_among(featurisers: Sequence[Featuriser]) -> list[SlideTiles]:
 def bag_slides(
     tiles: SlideTiles,
     cohort: Cohort,
-    readings: Mapping[int, SlideReading],
+    readings: dict[int, SlideReading],
     workspace: Workspace,
     sorter: TileSorter | None = None,
 ) -> None:
     """Put each case's bag in the cache, where `tiles` finds it. Cases that fail are left out of the cohort."""
+    check_upsampling(cohort, readings, tiles.tile.scale)
     slides, side_px = [readings[case.row] for case in cohort.cases], tiles.tile.scale.side_px
     count = sum(min(tiles.most_tiles, math.prod(one.size_px) / side_px(one.mpp) ** 2) for one in slides)
     seconds = count * tiles.tile.scale.input_px**2 / 1e6 * _SECONDS_PER_MEGAPIXEL * (2 if sorter else 1)
@@ -53,16 +55,10 @@ def bag_slides(
         label="Embedding tiles",
         if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
     )
-    coarse = [case.row for case in cohort.cases if tiles.tile.scale.downsample(readings[case.row].mpp) < 0.7]
-    text = f"The slides in row {listed(coarse)} are coarser than the model's tiles, and were enlarged."
-    cohort.notes += [text] * bool(coarse and not sorter)
     cohort.notes += outline_notes(cohort, readings, uses_outlines=tiles.uses_outlines)
     pairs = list(zip(cohort.cases, outcomes, strict=True))
     cohort.notes += [
-        f"Row {case.row}: left out {counted(len(damaged), 'corrupt tile')}, "
-        f"at (x, y) {listed(map(tuple, damaged.tolist()), 10)}."
-        for case, damaged in pairs
-        if not isinstance(damaged, str) and len(damaged)
+        corrupt_note(case, damaged) for case, damaged in pairs if not isinstance(damaged, str) and len(damaged)
     ]
     cohort.leave_out([(case, why) for case, why in pairs if isinstance(why, str)], Reason.FAILED)
 

@@ -84,8 +84,11 @@ def _areas(shapes: np.ndarray, keys: Sequence[str], scored: shapely.Geometry) ->
     own, rank = shapes.copy(), np.argsort(np.argsort(shapely.area(shapes), kind="stable"))
     larger, smaller = shapely.STRtree(shapes).query(shapes, "intersects")
     cuts = (rank[smaller] < rank[larger]) & (key_of[smaller] != key_of[larger])
-    for index in np.unique(larger[cuts]):
-        own[index] = shapely.difference(shapes[index], shapely.union_all(shapes[smaller[cuts & (larger == index)]]))
+    cutters = defaultdict(list)
+    for index, cutter in zip(larger[cuts].tolist(), shapes[smaller[cuts]], strict=True):
+        cutters[index].append(cutter)
+    for index, each in cutters.items():
+        own[index] = shapely.difference(shapes[index], shapely.union_all(each))
     return {
         key: area_only(shapely.intersection(shapely.union_all(own[key_of == key]), scored))
         for key in sorted(set(keys) - {""})

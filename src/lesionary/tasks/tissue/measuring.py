@@ -7,15 +7,13 @@ from functools import partial
 import numpy as np
 
 from lesionary.cohort.slide_survey import SlideReading
-from lesionary.engine.tiling import MappedTiles, TileFunction, Tiles, map_tiles
+from lesionary.engine.tiling import TileFunction, Tiles, map_tiles
 from lesionary.engine.workspace import Workspace
-from lesionary.errors import CaseError, CohortError, Problem
-from lesionary.features.base import Features
+from lesionary.errors import CaseError
 from lesionary.features.tiles import TileFeaturiser, TileScale
 from lesionary.store.cache import Cache
 from lesionary.tasks.slides.measuring import LabSums, Measuring, colours_of
-from lesionary.tasks.tissue.cutting import is_one_tile, picture_tile, tiles_at, tissue_tiles
-from lesionary.tasks.tissue.study import TileStudy
+from lesionary.tasks.tissue.cutting import picture_tile, tissue_tiles
 
 _TILES_FOR_COLOURS = 48
 _PICTURES_AT_A_TIME = 128
@@ -68,25 +66,3 @@ def _of_picture(scale: TileScale, cache: Cache, job: tuple[SlideReading, TileFun
         return job[1](picture_tile(job[0], scale)[None], cache)[0]
     except CaseError as error:
         return str(error)
-
-
-def measure_study(featuriser: TileFeaturiser, study: TileStudy, workspace: Workspace) -> Features:
-    """The labelled tiles were chosen among readable ones, so a failure here is of a file that changed meanwhile."""
-    is_single = np.array([is_one_tile(reading, study.scale) for reading in study.readings])
-    rows_of_image = np.split(np.arange(len(study.rows)), np.flatnonzero(np.diff(study.image_of_row)) + 1)
-    singles, slides = np.flatnonzero(is_single), np.flatnonzero(~is_single)
-    patients = [study.cohort.cases[image].patient_id for image in singles]
-    pictures = measure_pictures([study.readings[image] for image in singles], patients, featuriser, workspace)
-    jobs = (
-        (
-            tiles_at(study.readings[image], featuriser.scale, study.centres_px[rows_of_image[image]]),
-            slide_measuring(study.readings[image], featuriser, workspace),
-        )
-        for image in slides
-    )
-    parts = {}
-    for image, part in zip([*singles, *slides], [*pictures, *map_tiles(jobs, workspace, "Cutting tiles")], strict=True):
-        if isinstance(part, str):
-            raise CohortError(study.cohort.table.name, [Problem(part, study.cohort.cases[image].row)])
-        parts[image] = part.values if isinstance(part, MappedTiles) else part[None]
-    return Features(values=np.concatenate([parts[image] for image in sorted(parts)]))

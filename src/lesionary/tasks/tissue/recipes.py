@@ -35,7 +35,7 @@ class TileSetting:
 
     classes: ClassTarget
     unit: Literal["µm", "px"]
-    side: float | None  # Of the table's pictures; once `first_scale` has been asked, of every method's tiles.
+    side: float | None  # Of the table's pictures; once `first_side` has been asked, of every method's tiles.
     has_slides: bool
 
 
@@ -46,13 +46,12 @@ class TissueRecipe(Recipe):
     mpp: float | None = Field(None, ge=0.05, le=64)
     input_px: int | None = Field(None, ge=32, le=2048)
 
-    def first_scale(self, images: TileSetting) -> TileScale:
+    def first_side(self, images: TileSetting) -> float:
         """The study's first method settles the side of a tile for all."""
         if self.mpp and images.unit == "px":
             raise LesionaryError("The setting 'mpp' needs images with a scale. Fill the column 'mpp'.")
         side = images.side or self.usual_side
-        input_px = self.input_px or self._usual_input_px(side)
-        return TileScale(unit=images.unit, side=self.mpp * input_px if self.mpp else side, input_px=input_px)
+        return self.mpp * (self.input_px or self._usual_input_px(side)) if self.mpp else side
 
     def scale(self, images: TileSetting) -> TileScale:
         assert images.side is not None

@@ -7,8 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from lesionary.cohort.cases import Cohort, Reason
-from lesionary.cohort.consistency import counted_notes
+from lesionary.cohort.cases import Cohort
 from lesionary.cohort.folds import patients_per_stratum
 from lesionary.cohort.slide_survey import SlideReading
 from lesionary.engine.method import Predictor
@@ -28,22 +27,20 @@ from lesionary.tasks.recipe import Setting
 from lesionary.tasks.request import Request
 from lesionary.tasks.sections.wording import training_sentence
 from lesionary.tasks.seen import leave_out_seen
-from lesionary.tasks.slides.reading import read_slides
+from lesionary.tasks.slides.reading import add_note, check_upsampling, read_slides
 from lesionary.tasks.study import Study
 from lesionary.tasks.task import Demo, Prediction, Task
 from lesionary.tasks.tissue.cutting import is_one_tile
 from lesionary.tasks.tissue.findings import TissueFindings
 from lesionary.tasks.tissue.marks import read_marks
-from lesionary.tasks.tissue.measuring import measure_study
 from lesionary.tasks.tissue.model import TissueModel
 from lesionary.tasks.tissue.predicting import TissuePrediction
 from lesionary.tasks.tissue.recipes import BASELINE, TISSUE_RECIPES, TileSetting, TissueRecipe
-from lesionary.tasks.tissue.study import TileStudy, tile_study
+from lesionary.tasks.tissue.study import TileStudy, measure_study, tile_study
 from lesionary.tasks.variables import Variables, read_subgroups
 
 _LARGEST_TILE = {"µm": 300, "px": 600}  # A larger labelled picture is cut into tiles.
 _CALIBRATION_TILES = 128
-_MOST_UPSAMPLING = 8
 
 
 class Tissue(Task):
@@ -65,11 +62,12 @@ class Tissue(Task):
         images = _tile_setting([readings[case.row] for case in cohort.cases], marks.classes)
         first = recipes[asked[0]]
         assert isinstance(first, TissueRecipe)
-        scale = first.first_scale(images)
-        setting = Setting(replace(images, side=scale.side), (), request.seed, workspace)
+        setting = Setting(replace(images, side=first.first_side(images)), (), request.seed, workspace)
         methods = {name: recipe.method(name, setting) for name, recipe in recipes.items()}
-        readings = _note_resampling(cohort, readings, scale)
-        study = tile_study(cohort, readings, marks, variables, scale, workspace)
+        (featuriser,) = methods[asked[0]].featurisers
+        assert isinstance(featuriser, TileFeaturiser)
+        _check_fit(cohort, readings, featuriser.scale)
+        study = tile_study(cohort, readings, marks, variables, featuriser, workspace)
         _check_classes(study)
         if request.validate and len(set(study.patients)) == 1:
             if request.command == "compare":
@@ -91,8 +89,8 @@ class Tissue(Task):
         label_map = options.get("label_map", {})
         marks = read_marks(cohort, readings, classes=model.classes, label_map=label_map, has_rest=model.has_rest)
         cohort.stop_unless_cases_remain()
-        readings = _note_resampling(cohort, readings, model.scale)
-        return tile_study(cohort, readings, marks, variables, model.scale, workspace)
+        _check_fit(cohort, readings, model.scale)
+        return tile_study(cohort, readings, marks, variables, model.featuriser, workspace)
 
     def plan_prediction(
         self, model: TissueModel, cohort: Cohort, options: PredictionOptions, workspace: Workspace
@@ -102,7 +100,7 @@ class Tissue(Task):
         for case in cohort.cases:
             case.cells.pop("annotations", None)  # They are not used, so a fault in them must not fail the slide.
         readings = read_slides(cohort, workspace, has_scale=model.mpp is not None, is_for_prediction=True)
-        readings = _note_resampling(cohort, readings, model.scale)
+        _check_fit(cohort, readings, model.scale)
         cohort.stop_unless_cases_remain()
         in_order = [readings[case.row] for case in cohort.cases]
         if model.featuriser.stain_reference and any(is_one_tile(one, model.scale) for one in in_order):
@@ -185,20 +183,8 @@ def _check_classes(study: TileStudy) -> None:
             cohort.notes.append(f"Only one patient has '{name}', so the model that is tested on it has never seen it.")
 
 
-def _note_resampling(cohort: Cohort, readings: Mapping[int, SlideReading], scale: TileScale) -> dict[int, SlideReading]:
-    """Return the readings with their notes. Images that are far too coarse fail."""
-    noted, failed, notes = {}, [], []
-    for case in cohort.cases:
-        reading = readings[case.row]
-        enlarged, own = 1 / scale.downsample(reading.mpp), []
-        if enlarged > _MOST_UPSAMPLING:
-            failed.append((case, f"its pixels are {enlarged:.0f} times too coarse for tiles of {scale}. Check 'mpp'."))
-        elif enlarged > 1.05:
-            own.append(f"It was upsampled for tiles of {scale}.")
-        if reading.is_plain and min(reading.size_px) < 0.9 * scale.side_px(reading.mpp):
-            own.append(f"It does not fill a tile of {scale}, and was mirrored outward.")
-        noted[case.row] = replace(reading, notes=(*reading.notes, *own))
-        notes += own
-    cohort.leave_out(failed, Reason.FAILED)
-    cohort.notes += counted_notes(notes)
-    return noted
+def _check_fit(cohort: Cohort, readings: dict[int, SlideReading], scale: TileScale) -> None:
+    check_upsampling(cohort, readings, scale)
+    plain = [(case, readings[case.row]) for case in cohort.cases if readings[case.row].is_plain]
+    small = [case for case, reading in plain if min(reading.size_px) < 0.9 * scale.side_px(reading.mpp)]
+    add_note(cohort, readings, small, f"It does not fill a tile of {scale}, and was mirrored outward.")

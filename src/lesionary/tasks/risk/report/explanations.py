@@ -155,9 +155,8 @@ def _umap_blocks(findings: RiskFindings, workspace: Workspace) -> list[Block]:
     matrix, patients = umap_points(findings, workspace)
     if len(matrix) < _FEWEST_POINTS:
         return []
-    workspace.progress.say(
-        "Drawing the UMAP: about 20 s, and a minute more the first time. --set umap=false skips this."
-    )
+    skipping = " --set umap=false skips this." * (findings.command != "evaluate")
+    workspace.progress.say(f"Drawing the UMAP: about 20 s, and a minute more the first time.{skipping}")
     key = digest_of("umap", array_digest(matrix), findings.seed)
     points = workspace.cache.remember(key, _Layout, lambda: _umap(matrix, findings.seed)).points
     events = findings.truth.events[patients]

@@ -12,6 +12,7 @@ from builders import quick_train
 
 from lesionary.cohort.variables import Variable
 from lesionary.metrics.bootstrap import Estimate, beats_chance
+from lesionary.tasks.classes.report.visits import in_order
 from lesionary.tasks.sections.subgroups import groups_of
 
 INSPECT = """<script>addEventListener("load", () => { document.title = JSON.stringify({
@@ -90,6 +91,19 @@ def test_groups_with_long_numbers_for_names_stay_apart():
     centres = np.array([1234567.0, 1234568.0, 1234567.0])
     groups = groups_of(Variable("centre", True, {}, {}), centres)
     assert {name: rows.tolist() for name, rows in groups.items()} == {"1234567": [0, 2], "1234568": [1]}
+
+
+@pytest.mark.parametrize(
+    "visits",
+    [
+        ["screening", "bl", "m6", "m12"],
+        ["2020-12-30", "2021-01-05"],
+        ["30.11.2020", "05.01.2021", "01.02.2021"],
+        ["11/30/2020", "1/5/2021", "2/1/2021"],
+    ],
+)
+def test_visits_follow_each_other_in_time(visits):
+    assert in_order(visits[::-1]) == visits
 
 
 def test_cross_validation_needs_a_wider_margin_over_chance_than_a_test_set():

@@ -30,7 +30,7 @@ from lesionary.targets.outcome import OutcomeTruth, RiskAnswers
 from lesionary.tasks.register import task_named
 from lesionary.tasks.request import Request
 from lesionary.tasks.risk.associations import Group
-from lesionary.tasks.risk.report import explanations
+from lesionary.tasks.risk.report import explanations, shap_values, umap_layout
 from lesionary.tasks.slides.bags import bag_slides
 from lesionary.tasks.slides.outlines import names_tumour
 from lesionary.tasks.slides.reading import read_slides
@@ -261,7 +261,7 @@ def test_shap_values_add_up_to_the_explained_risk(map_table, method):
         examples = Examples(inputs, made.study.truth, made.study.patients)
         scorer = made.methods[method].learners[0].fit(examples, FitContext(0, workspace.cache))
     rows = inputs.take(np.arange(3))
-    explained = explanations.explain(scorer, rows, inputs, seed=0)
+    explained = shap_values.explain(scorer, rows, inputs, seed=0)
     assert explained.base + explained.contributions.sum(axis=1) == pytest.approx(scorer.score(rows)[:, 0])
     assert len(explained.names) == 150
     assert scorer.keeps_feature_rows == (method == "three-stage")
@@ -305,9 +305,7 @@ def stage_1(tmp_path_factory):
 
 def test_auto_finds_the_planted_tiles_and_maps_no_outcome_into_the_umap(slide_table, tmp_path, monkeypatch):
     (table, kinds), mapped, risks, is_planted = slide_table, [], [], []
-    monkeypatch.setattr(
-        explanations, "_umap", lambda x, seed: mapped.append(x) or explanations._Layout(points=x[:, :2])
-    )
+    monkeypatch.setattr(umap_layout, "_umap", lambda x, seed: mapped.append(x) or umap_layout._Layout(points=x[:, :2]))
     run = train(
         table, tmp_path / "a", {"encoder": "none", "shap": True, "umap": True, "normalise": False}, cache=tmp_path
     )

@@ -36,7 +36,7 @@ from lesionary.tasks.study import Study
 from lesionary.tasks.task import Demo, Prediction, Task
 
 
-class _ClassTask(ClassTask, LesionTask):
+class _LesionClassTask(ClassTask, LesionTask):
     is_graded: ClassVar[bool]
     findings_type = ClassFindings
     model_type = ClassModel
@@ -108,7 +108,7 @@ class _ClassTask(ClassTask, LesionTask):
         )
 
 
-class Classify(_ClassTask):
+class Classify(_LesionClassTask):
     name, title, is_graded = "classify", "Lesion classification", False
     recipes = FEATURE_RECIPES | VOTING_RECIPES
 
@@ -121,6 +121,6 @@ class Classify(_ClassTask):
         return SlideClassify()
 
 
-class Triage(_ClassTask):
+class Triage(_LesionClassTask):
     name, title, is_graded = "triage", "Lesion triage", True
     recipes = FEATURE_RECIPES | DENSENET_RECIPES

@@ -1,7 +1,7 @@
 """Each patient's score from visit to visit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from lesionary.tables.cells import fold, is_missing, looks_numeric
 from lesionary.targets.classes import ClassTarget
 
 _MOST_PATIENTS_DRAWN, _MOST_TICKS = 300, 12
+_YEAR_LAST = re.compile(r"(\d\d?)[./-](\d\d?)[./-](\d{4})")
 _FIRST_VISITS = {"sc": -2, "screening": -2, "bl": -1, "baseline": -1}
 
 
@@ -39,7 +40,7 @@ def visit_section(
 
     from lesionary.report.drawing import COLOURS, draw, short
 
-    visits = sorted(set(table["visit"]), key=_visit_order)
+    visits = in_order(set(table["visit"]))
     is_numeric = all(map(looks_numeric, visits))
     table["at"] = table["visit"].map(
         {one: _visit_order(one)[1][0] if is_numeric else rank for rank, one in enumerate(visits)}
@@ -73,6 +74,13 @@ def visit_section(
             "Scores by visit", [Figures([draw("visits", caption, plot, (6.8, 3.6))]), Table(shown, "", "visits", data)]
         )
     ]
+
+
+def in_order(visits: Collection[str]) -> list[str]:
+    """Dates that end in the year start with the day, unless one of them cannot."""
+    dates = {visit: found for visit in visits if (found := _YEAR_LAST.fullmatch(visit))}
+    as_iso = r"\3-\1-\2" if any(int(date[2]) > 12 for date in dates.values()) else r"\3-\2-\1"
+    return sorted(visits, key=lambda one: (_visit_order(dates[one].expand(as_iso) if one in dates else one), one))
 
 
 def _visit_order(visit: str) -> tuple[int, list[float], str]:

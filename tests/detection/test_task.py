@@ -54,7 +54,7 @@ def oracle(monkeypatch):
         )
         return base.Detector(search=search, onnx=np.zeros(1, np.uint8)), Insight()
 
-    def find(self, fields, stain):
+    def find(self, fields, stain, trained_on):
         fits[-1].searched |= {field.reading.source.image.stem for field in fields}
         found = []
         for field in fields:
@@ -243,6 +243,12 @@ def test_a_single_slide_is_validated_across_its_regions_and_says_so(oracle, biop
     assert "not a test on new patients" in run.verdict and "by the regions of one patient" in run.verdict
     assert run.predictions["region"].tolist() == [1, 2, 3, 4, 5, 6]
     assert "Would more regions help?" in run.report_path.read_text(encoding="utf-8")
+
+
+def test_the_tables_row_order_does_not_reach_the_fit(biopsies):
+    backward = plan(biopsies.iloc[::-1]).study
+    assert backward.case_ids.tolist() == sorted(biopsies["case_id"])
+    assert backward.truth.digest() == plan(biopsies).study.truth.digest()
 
 
 def test_two_patients_are_never_on_both_sides(biopsies):

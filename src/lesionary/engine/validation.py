@@ -177,17 +177,18 @@ def _learn_all(
 
 
 def _learn(job: _Job) -> _Learnt:
-    def inner_scores(inner: Examples, inputs: Inputs) -> np.ndarray:
-        return fit_and_score(job.learner, inner, inputs, job.context).scores
+    def inner_scores(inner: Examples, others: Inputs) -> np.ndarray:
+        return fit_and_score(job.learner, inner, others, job.context).scores
 
     train, validation, test = job.examples.take(job.part.train), job.part.validation, job.part.test
+    inputs = job.examples.inputs
     held_out = cross_fit(inner_scores, train, seed=job.context.seed) if job.cross_fits else np.empty(0)
     if test is None or validation.size or job.learner.is_inspected:
         scorer = fit(job.learner, train, job.context)
-        held_out = scorer.score(job.examples.inputs.take(validation)) if validation.size else held_out
-        on_test = np.empty(0) if test is None else scorer.score(job.examples.inputs.take(test))
+        held_out = scorer.score_after_fit(inputs.take(validation), job.context) if validation.size else held_out
+        on_test = np.empty(0) if test is None else scorer.score_after_fit(inputs.take(test), job.context)
         return _Learnt(held_out, on_test, scorer.insight, scorer)
-    scored = fit_and_score(job.learner, train, job.examples.inputs.take(test), job.context)
+    scored = fit_and_score(job.learner, train, inputs.take(test), job.context)
     return _Learnt(held_out, scored.scores, scored.insight)
 
 

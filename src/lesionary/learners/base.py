@@ -56,6 +56,10 @@ class Scorer(Reader):
         """Return (case, column), in the form that the method's head reads."""
         raise NotImplementedError
 
+    def score_after_fit(self, inputs: Inputs, context: FitContext) -> np.ndarray:
+        """As `score`, for a scorer that is slow enough to want the GPU that it was fitted on."""
+        return self.score(inputs)
+
     def explain(self, inputs: Inputs, views: list[Lesion], toward: int) -> Reason:
         """Say why the one case in `inputs` got its score in column `toward`."""
         raise NotImplementedError

@@ -12,7 +12,7 @@ from lesionary.boxes.merging import suppress
 from lesionary.boxes.overlap import Boxes, overlaps
 from lesionary.errors import LesionaryError
 from lesionary.features.fields import Field, Fields
-from lesionary.inference.onnx_network import OnnxNetwork
+from lesionary.inference.onnx_network import OnnxNetwork, prediction_device
 from lesionary.inference.weights import Backbone
 from lesionary.learners.base import FitContext, Insight, Learner, Scorer
 from lesionary.learners.detection.crops import Augmentation, Crop, Cropper
@@ -73,9 +73,10 @@ class Detector(Record):
     search: Search
     onnx: Array  # The file's bytes.
 
-    def find(self, fields: Sequence[Field], stain: str) -> list[Candidates]:
+    def find(self, fields: Sequence[Field], stain: str, trained_on: str = "cpu") -> list[Candidates]:
         """In this process. A worker that has just trained is here, while the others train other folds."""
-        network, found = OnnxNetwork(self.onnx.tobytes()), []
+        device = prediction_device("cpu" if trained_on == "cpu" else "auto")
+        network, found = OnnxNetwork(self.onnx.tobytes(), device), []
         for field in fields:
             windows = self.search.windows(field)
             with field.reading.open() as slide:
@@ -93,12 +94,12 @@ class DetectorScorer(Scorer):
     def stain_for(self, field: Field) -> str:
         return ALL_STAINS if ALL_STAINS in self.detectors else field.stain
 
-    def score(self, inputs: Inputs) -> np.ndarray:
-        """`Candidates` for each row."""
+    def score_after_fit(self, inputs: Inputs, context: FitContext) -> np.ndarray:
+        """`Candidates` for each row. A saved detector goes through the tile pipeline instead."""
         fields, scores = inputs.of(Fields()).values, np.empty(inputs.case_count, object)
         for stain, detector in self.detectors.items():
             rows = [row for row, field in enumerate(fields) if self.stain_for(field) == stain]
-            scores[rows] = as_rows(detector.find(list(fields[rows]), stain))
+            scores[rows] = as_rows(detector.find(list(fields[rows]), stain, context.device))
         return scores
 
 
@@ -127,7 +128,7 @@ class DetectorLearner(Learner):
                 )
             detector, insight = self._train(own, context)
             if self.mines_hard_negatives:
-                detector, insight = self._train(_with_hard_negatives(own, detector), context)
+                detector, insight = self._train(_with_hard_negatives(own, detector, context.device), context)
             detectors[stain] = dict(detector)
         insight = Insight(curve=insight.curve, thresholds=dict.fromkeys(detectors, ()))
         return self.scorer_type.model_validate({"featurisers": [Fields()], "detectors": detectors, "insight": insight})
@@ -177,10 +178,10 @@ def _fields_of(examples: Examples) -> list[Field]:
     return list(examples.inputs.of(Fields()).values)
 
 
-def _with_hard_negatives(examples: Examples[BoxTruth], detector: Detector) -> Examples[BoxTruth]:
+def _with_hard_negatives(examples: Examples[BoxTruth], detector: Detector, device: str) -> Examples[BoxTruth]:
     """What the detector sees in its own training fields, clear of every drawn box, becomes a look-alike."""
     truth, drawn = examples.truth, []
-    for boxes, candidates in zip(truth.drawn, detector.find(_fields_of(examples), ALL_STAINS), strict=True):
+    for boxes, candidates in zip(truth.drawn, detector.find(_fields_of(examples), ALL_STAINS, device), strict=True):
         found = candidates.above(_HARD_NEGATIVE_SCORE)
         ones, others, shared = overlaps(found, boxes)
         touching = ones[shared > 0.2 * np.minimum(found.areas[ones], boxes.areas[others])]

@@ -75,12 +75,11 @@ def box_study(
     cohort.leave_out(
         [(case, nothing) for case in cohort.cases if case.row in areas and areas[case.row].is_empty], Reason.FAILED
     )
-    annotated = sorted((case for case in cohort.cases if case.row in areas), key=lambda case: case.case_id)
+    cohort.cases.sort(key=lambda case: case.case_id)  # From here on, the table's row order changes nothing.
+    annotated = [case for case in cohort.cases if case.row in areas]
     if not annotated and not cohort.problems and not cohort.failures:
         cohort.problems.append(Problem("no row has annotations. Enter their files in the column 'annotations'."))
     by_region = is_for_training and len({case.patient_id for case in annotated}) < _FEWEST_PATIENTS_FOR_WHOLE_ROWS
-    if not by_region:
-        annotated = [case for case in cohort.cases if case.row in areas]
     parts = {
         case.row: _regions(marks.annotations[case.row], areas[case.row]) if by_region else [areas[case.row]]
         for case in annotated

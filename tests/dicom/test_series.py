@@ -268,3 +268,10 @@ def test_a_folder_without_dicom_says_so(tmp_path):
     (tmp_path / "export.zip").write_bytes(b"PK")
     with pytest.raises(CaseError, match="no DICOM image"):
         open_volume(tmp_path)
+
+
+def test_a_model_that_learnt_from_negatives_as_stored_reads_them_so(tmp_path):
+    tags = {"Modality": "CR", "BitsStored": 12, "HighBit": 11, "PhotometricInterpretation": "MONOCHROME1"}
+    image = Scan(np.full((1, 21, 27), 1000, np.uint16), tags=tags).write(tmp_path)
+    assert load(image).facts.mask_mean == 3095
+    assert load(image, inverts_negatives=False).facts.mask_mean == 1000

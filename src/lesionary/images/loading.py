@@ -42,6 +42,7 @@ class LesionSource:
     hu_offset: float | None = None
     series_files: tuple[tuple[str, ...], ...] = ()  # Not a cell: each image's DICOM files, where they are known.
     with_context: bool = False  # Not a cell: whether the task also needs the wide view around the lesion.
+    inverts_negatives: bool = True  # Not a cell: a saved model reads radiographs as it did in training.
 
     @property
     def series_uid_of_each(self) -> tuple[str | None, ...]:
@@ -73,13 +74,21 @@ def open_images(source: LesionSource) -> list[Volume]:
 def load_lesions(source: LesionSource, images: list[Volume] | None = None) -> list[Lesion]:
     """One lesion for each segment in each image. Rows that share their images can pass them in, opened once."""
     images = images or open_images(source)
-    scaled = [_with_table_spacing(image, source.spacing_xyz_mm) for image in images]
+    scaled = [_with_table_spacing(_with_polarity(image, source), source.spacing_xyz_mm) for image in images]
     modalities = source.modalities * len(images) if len(source.modalities) == 1 else source.modalities
     return [
         _cut_out(source, image, outline, modalities[phase] if modalities else None)
         for outline in _outlines(source, images[0], scaled[0])
         for phase, image in enumerate(scaled)
     ]
+
+
+def _with_polarity(image: Volume, source: LesionSource) -> Volume:
+    if (total := image.inverted_from) is None:
+        return image
+    if source.inverts_negatives:
+        return replace(image, notes=(*image.notes, "The radiograph is stored as a negative, and was inverted."))
+    return replace(image, read_slices=lambda slices: np.float32(total) - image.read_slices(slices))
 
 
 def _with_table_spacing(image: Volume, spacing_xyz_mm: tuple[float, ...] | None) -> Volume:

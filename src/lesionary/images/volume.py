@@ -23,6 +23,7 @@ class Volume:
     frame_of_reference: str | None = None
     acquired_z: tuple[float, ...] = ()  # Where the scanner's slices lie, as indices. Empty means on the grid's.
     gaps_z: tuple[tuple[float, float], ...] = ()  # The acquired slices on either side of missing ones.
+    inverted_from: float | None = None  # If the file holds a negative, the value that its own were subtracted from.
     notes: tuple[str, ...] = ()
 
     def read_all(self) -> np.ndarray:

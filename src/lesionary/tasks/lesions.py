@@ -1,7 +1,7 @@
 """What the tasks on lesions share: reading them, measuring them, and remembering what kind they were."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,6 +33,7 @@ _QUICK_TO_READ_BYTES = 500_000_000
 class LesionModel(Model):
     scale: tuple[Scale, ...]  # Of each of a case's segments in each of its images.
     markers: tuple[Marker, ...]
+    inverts_negatives: bool = False  # Models without this field learnt from MONOCHROME1 radiographs as stored.
 
 
 class LesionTask(Task):
@@ -41,7 +42,8 @@ class LesionTask(Task):
 
     def model_fields(self, plan: Plan, inputs: Inputs, predictor: Predictor, workspace: Workspace) -> dict[str, object]:
         readings = [plan.study.readings[index] for index in plan.final_training]
-        return {"scale": layout_of(readings[0]), "markers": sorted({reading.source.marker for reading in readings})}
+        markers = sorted({reading.source.marker for reading in readings})
+        return {"scale": layout_of(readings[0]), "markers": markers, "inverts_negatives": True}
 
     def write_beside_model(
         self, model: LesionModel, plan: Plan, inputs: Inputs, folder: RunFolder, workspace: Workspace
@@ -124,6 +126,9 @@ def _read_for(model: LesionModel, cohort: Cohort, workspace: Workspace) -> dict[
         cohort.leave_out(
             [(case, advice) for case in cohort.cases if case.source.marker == "whole image"], Reason.FAILED
         )
+    cohort.cases = [
+        replace(case, source=replace(case.source, inverts_negatives=model.inverts_negatives)) for case in cohort.cases
+    ]
     readings = survey(cohort, workspace.cache, workspace.executor)
     unlike = [
         (

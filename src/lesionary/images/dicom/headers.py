@@ -66,9 +66,13 @@ class Frame(NamedTuple):
         return self.elements.text("Modality") in _PROJECTIONS
 
     @property
-    def is_negative(self) -> bool:
-        """Whether a radiograph stores its whitest pixels as its lowest values."""
-        return self.is_projection and self.elements.text("PhotometricInterpretation") == "MONOCHROME1"
+    def sum_of_black_and_white(self) -> float | None:
+        """Rescaled. None unless this is a radiograph that stores its whitest pixels as its lowest values."""
+        number = self.elements.number
+        if not self.is_projection or self.elements.text("PhotometricInterpretation") != "MONOCHROME1":
+            return None
+        stored = -1 if number("PixelRepresentation") else 2 ** number("BitsStored") - 1
+        return stored * (number("RescaleSlope") or 1) + 2 * number("RescaleIntercept")
 
     @property
     def image_type(self) -> str:

@@ -38,14 +38,14 @@ def measured_values(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
     for frame, stored in zip(frames, stored_values(frames), strict=True):
         elements = frame.elements
         values = stored.astype(np.float32)
-        if frame.is_negative:
-            values = np.float32(2 ** elements.number("BitsStored") * (stored.dtype.kind == "u") - 1) - values
         values *= np.float32(elements.number("RescaleSlope") or 1)
         values += np.float32(elements.number("RescaleIntercept"))
+        if (ends := frame.sum_of_black_and_white) is not None:
+            values = np.float32(ends) - values
         # MR scanners declare 0 as padding although tissue can have that value too.
         if elements.text("Modality") == "CT" and (declared := elements.numbers("PixelPaddingValue")):
-            ends = np.array(declared + elements.numbers("PixelPaddingRangeLimit"), np.int64).astype(stored.dtype)
-            values[(stored >= ends.min()) & (stored <= ends.max())] = np.nan
+            padding = np.array(declared + elements.numbers("PixelPaddingRangeLimit"), np.int64).astype(stored.dtype)
+            values[(stored >= padding.min()) & (stored <= padding.max())] = np.nan
         yield values
 
 

@@ -59,7 +59,8 @@ def _volume(stack: Stack) -> Volume:
         frame_of_reference=elements.text("FrameOfReferenceUID") or None,
         acquired_z=placement.acquired_z,
         gaps_z=placement.gaps_z,
-        notes=placement.notes + ("The radiograph is stored as a negative, and was inverted.",) * frames[0].is_negative,
+        inverted_from=frames[0].sum_of_black_and_white,
+        notes=placement.notes,
     )
 
 

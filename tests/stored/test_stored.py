@@ -51,3 +51,12 @@ def test_a_stored_model_of_slides_predicts_what_it_did_when_it_was_saved(folder,
     stored, then = folder / "slides", pd.read_csv(folder / "slides" / name / "expected.csv")
     run = lesionary.predict(stored / "new.tiff", model=stored / name, out=tmp_path, quiet=True)
     pd.testing.assert_frame_equal(run.predictions[then.columns], then, check_dtype=False, rtol=0, atol=0.01)
+
+
+@pytest.mark.parametrize("method", ["auto", "three-stage"])
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_model_of_risk_predicts_what_it_did_when_it_was_saved(folder, method, tmp_path):
+    stored = folder / "risk"
+    then = pd.read_csv(stored / "expected.csv", index_col="method").loc[method].dropna()
+    now = lesionary.predict(stored / "new.csv", model=stored / method, out=tmp_path, quiet=True).predictions
+    assert now.loc[0, then.index].tolist() == pytest.approx(then.tolist(), abs=0.02)

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pandas as pd
 import pytest
@@ -82,6 +83,12 @@ def test_bad_usage_gets_a_message_and_status_2(diagnosed, tmp_path, options, mes
     assert (result.returncode, message in result.stderr, "Traceback" in result.stderr) == (2, True, False), (
         result.stderr
     )
+
+
+def test_x1_a_scheduler_names_its_missing_extra(diagnosed, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(lesionary.LesionaryError, match=r'pip install "\.\[cluster\]"'):
+        lesionary.check(diagnosed, scheduler="never looked at")
 
 
 def test_the_api_refuses_a_misspelt_option(diagnosed, tmp_path):

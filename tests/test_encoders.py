@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import sys
 
 import numpy as np
 import pytest
@@ -70,6 +71,14 @@ def test_a_transformers_folder_works_as_an_encoder(tmp_path):
     transformers.ResNetModel(config).save_pretrained(tmp_path)
     encoder = OnnxNetwork(export_encoder(find_weights("own/resnet", tmp_path, print)))
     assert encoder(np.ones((5, 3, 96, 96)))[0].shape == (5, 4 + 8 + 12)
+
+
+def test_x1_a_transformers_encoder_names_its_missing_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    (tmp_path / "config.json").write_text('{"model_type": "resnet"}')
+    safetensors.torch.save_file({"weight": torch.zeros(1)}, tmp_path / "model.safetensors")
+    with pytest.raises(LesionaryError, match=r'pip install "\.\[transformers\]"'):
+        export_encoder(find_weights("own/resnet", tmp_path, print))
 
 
 def test_weights_of_another_architecture_are_refused_not_completed_at_random(hub_cache):

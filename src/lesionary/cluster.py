@@ -10,7 +10,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from lesionary.errors import LesionaryError
+from lesionary.errors import LesionaryError, missing_extra
 from lesionary.executor import WORKER_DIED, Executor, Result
 from lesionary.progress import Progress
 from lesionary.version import code_digest
@@ -28,9 +28,7 @@ class ClusterExecutor(Executor):
         try:
             import distributed
         except ImportError:
-            raise LesionaryError(
-                '--scheduler needs Dask. In lesionary\'s folder, run: pip install ".[cluster]"'
-            ) from None
+            raise LesionaryError(missing_extra("--scheduler", "cluster")) from None
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         try:
             self._client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)

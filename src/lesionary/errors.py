@@ -57,6 +57,10 @@ def reading(path: Path) -> Iterator[None]:
         ) from None
 
 
+def missing_extra(needer: str, extra: str) -> str:
+    return f"{needer} needs the extra '{extra}'. In lesionary's folder, run: pip install \".[{extra}]\""
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -275,7 +275,7 @@ def test_the_report_names_the_missing_extra_and_a_model_that_keeps_rows(map_tabl
         ONE_MODEL | {"classifier": "knn-10", "shap": True, "umap": True},
         method="three-stage",
     )
-    assert "lesionary[explain]" in page(run) and "keeps rows of training slides" in page(run)
+    assert page(run).count(".[explain]") == 2 and "keeps rows of training slides" in page(run)
     assert json.loads((run.model_path / "model.json").read_text())["keeps_feature_rows"]
 
 

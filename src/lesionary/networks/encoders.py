@@ -6,7 +6,7 @@ import numpy as np
 import timm
 import torch
 
-from lesionary.errors import LesionaryError
+from lesionary.errors import LesionaryError, missing_extra
 from lesionary.inference.weights import Backbone, Weights
 from lesionary.networks.backbones import Standardise, explaining_failure, load_backbone, timm_configuration
 from lesionary.networks.export import to_onnx
@@ -94,9 +94,7 @@ def _from_transformers(weights: Weights) -> tuple[_Pooled, int]:
     try:
         from transformers import AutoModel
     except ImportError:
-        raise LesionaryError(
-            f"'{weights.name}' is a transformers model. In lesionary's folder, run: pip install \".[transformers]\""
-        ) from None
+        raise LesionaryError(missing_extra(f"The encoder '{weights.name}'", "transformers")) from None
     network, loading = AutoModel.from_pretrained(
         weights.file.parent,
         local_files_only=True,

@@ -3,13 +3,14 @@
 from importlib.util import find_spec
 
 from lesionary.engine.workspace import Workspace
+from lesionary.errors import missing_extra
 from lesionary.learners.cox import CoxScorer
 from lesionary.report.blocks import Block, Section, Text
 from lesionary.tasks.risk.findings import RiskFindings
 from lesionary.tasks.risk.report.shap_values import shap_blocks
 from lesionary.tasks.risk.report.umap_layout import umap_blocks
 
-_MISSING_EXTRA = "The {} figure needs the extra 'explain': pip install 'lesionary[explain]'."
+_MISSING_EXTRA = missing_extra("The {} figure", "explain")
 
 
 def explanation_section(findings: RiskFindings, workspace: Workspace) -> list[Section]:

@@ -2,14 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import safetensors.numpy
-from pydantic import ValidationError
 
 from lesionary.engine.method import Predictor
 from lesionary.errors import LesionaryError
@@ -17,6 +15,7 @@ from lesionary.inference.onnx_network import share_network
 from lesionary.store.cache import Cache
 from lesionary.store.files import atomic_folder, write_atomically
 from lesionary.store.records import Record, digest_of
+from lesionary.store.untrusted import explaining_damage, inside, read_verified, read_versioned
 from lesionary.tables.cells import fold
 from lesionary.version import __version__
 
@@ -102,10 +101,10 @@ class Model(Record):
     def load(cls, folder: Path, cache: Cache) -> Self:
         """Open a model folder, or the run folder that holds one, and put its networks where featurisers look."""
         folder, fields = model_folder(folder), read_description(folder)
-        with _explaining_damage(folder):
-            arrays = safetensors.numpy.load(_verified(folder / _WEIGHTS, fields["weights_sha256"]))
+        with explaining_damage("model", folder):
+            arrays = safetensors.numpy.load(read_verified(folder, _WEIGHTS, fields["weights_sha256"]))
             model = cls.join({name: fields[name] for name in cls.model_fields if name in fields}, arrays)
-            networks = [_verified(folder / _network_file(sha256), sha256) for sha256 in model.network_hashes]
+            networks = [read_verified(folder, _network_file(sha256), sha256) for sha256 in model.network_hashes]
         for network in networks:
             share_network(network, cache)
         return model
@@ -114,44 +113,17 @@ class Model(Record):
 def model_folder(folder: Path) -> Path:
     for candidate in (folder / "model", folder):
         if (candidate / _DESCRIPTION).is_file():
-            return candidate
+            return inside(folder, candidate)
     raise LesionaryError(f"There is no model in {folder}. Give the folder 'model' that 'lesionary train' wrote.")
 
 
 def read_description(folder: Path) -> dict[str, Any]:
     """model.json, of a format that this release reads."""
     folder = model_folder(folder)
-    with _explaining_damage(folder):
-        fields: dict[str, Any] = json.loads((folder / _DESCRIPTION).read_bytes())
-        if fields["format_version"] > FORMAT_VERSION:
-            raise LesionaryError(
-                f"The model in {folder} has format {fields['format_version']}, and this lesionary reads up to "
-                f"{FORMAT_VERSION}. Upgrade lesionary."
-            )
+    with explaining_damage("model", folder):
+        fields = read_versioned(folder, _DESCRIPTION, FORMAT_VERSION)
         return fields | {"task": str(fields["task"])}
-
-
-@contextmanager
-def _explaining_damage(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        where = ".".join(map(str, error.errors()[0]["loc"]))
-        raise LesionaryError(
-            f"The model in {folder} is damaged, or needs a newer lesionary ({where}: {error.errors()[0]['msg']})."
-        ) from None
-    except (ValueError, KeyError, TypeError, FileNotFoundError, safetensors.SafetensorError) as error:
-        raise LesionaryError(f"The model in {folder} is damaged ({error}). Copy the whole folder again.") from None
 
 
 def _network_file(sha256: str) -> str:
     return f"encoder-{sha256[:12]}.onnx"
-
-
-def _verified(path: Path, sha256: str) -> bytes:
-    if not path.is_file():  # A link to a device or a pipe would be read without end.
-        raise ValueError(f"{path.name} is missing")
-    content = path.read_bytes()
-    if hashlib.sha256(content).hexdigest() != sha256:
-        raise ValueError(f"{path.name} does not match its checksum")
-    return content

@@ -1,13 +1,14 @@
 """A trained relation network (Yan et al. 2019): does this term describe that bookmark? It runs without torch."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self, get_args
 
 import numpy as np
+from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from lesionary.errors import LesionaryError
@@ -67,6 +68,10 @@ def _distance_ids(distances: np.ndarray) -> np.ndarray:
     return distances.clip(-_FURTHEST_WORDS, _FURTHEST_WORDS) + _FURTHEST_WORDS + 1
 
 
+def _is_other_format(fault: Mapping[str, object]) -> bool:
+    return fault["loc"] == ("format",) and str(fault["input"]).startswith("lesionary relations ")
+
+
 class RelationModel(Record):
     format: Literal["lesionary relations 1"] = "lesionary relations 1"
     onnx: Array  # The file's bytes.
@@ -75,7 +80,9 @@ class RelationModel(Record):
     def load(cls, path: Path) -> Self:
         try:
             return cls.from_bytes(path.read_bytes())
-        except (OSError, SafetensorError, KeyError, ValueError):
+        except (OSError, SafetensorError, KeyError, ValueError) as error:
+            if isinstance(error, ValidationError) and any(map(_is_other_format, error.errors())):
+                raise LesionaryError(f"{path} was written by a newer lesionary. Upgrade lesionary.") from None
             raise LesionaryError(
                 f"{path} is missing, damaged or not a relation model. Give a file that train-relations wrote."
             ) from None

@@ -17,6 +17,7 @@ from lesionary.errors import LesionaryError
 from lesionary.report.pictures import thumbnails
 from lesionary.store.records import Array, Record, digest_of
 from lesionary.store.run_folder import RunFolder
+from lesionary.store.untrusted import explaining_damage, read_verified, read_versioned
 from lesionary.tables.cells import fold
 from lesionary.tasks.similar.looks import Looks
 
@@ -104,14 +105,8 @@ class Index(Record):
                 "and it does not travel with the model. If it is kept elsewhere, give --index DIR. A model from a "
                 "release without 'similar' has none: train it again, into a new folder."
             )
-        try:
-            description, content = json.loads((folder / _DESCRIPTION).read_bytes()), (folder / _LESIONS).read_bytes()
-            if description["format_version"] > FORMAT_VERSION:
-                raise LesionaryError(f"The index in {folder} was written by a newer lesionary. Upgrade lesionary.")
+        with explaining_damage("index", folder):
+            description = read_versioned(folder, _DESCRIPTION, FORMAT_VERSION)
             if description["model"] != digest_of(read_description(model)):
                 raise LesionaryError(f"The index in {folder} belongs to another model. Give this one's with --index.")
-            if description["sha256"] != hashlib.sha256(content).hexdigest():
-                raise ValueError(f"{_LESIONS} does not match its checksum")
-            return cls.from_bytes(content)
-        except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
-            raise LesionaryError(f"The index in {folder} is damaged ({error}). Copy the whole folder again.") from None
+            return cls.from_bytes(read_verified(folder, _LESIONS, description["sha256"]))

@@ -9,8 +9,11 @@ import torch
 from builders import QUIET, python
 
 import lesionary
+from lesionary.cohort.reading import read_cohort
 from lesionary.learners import tag_ridge
 from lesionary.ontology.reading import read_ontology
+from lesionary.progress import Progress
+from lesionary.tasks.tags.intake import choose_ontology, read_tags
 
 ONTOLOGY = read_ontology()[0]
 TINY_NETWORK = {"steps": 4, "epochs": 2, "batch_size": 8}
@@ -116,6 +119,20 @@ def test_v5_check_finds_the_unknown_tags_that_train_finds_and_leaves_no_row_out(
     code = "import sys; sys.modules['torch'] = None; import lesionary.cli as c; c.main()"
     done = python(code, "check", "cohort.csv", "--ontology", "terms.txt", "--workers", 1, cwd=tmp_path)
     assert (done.returncode, "'cist'" in done.stdout, "'nodle'" in done.stdout) == (2, True, False), done.stderr
+
+
+@pytest.mark.parametrize("form", ["{}; {}", "{},{}", "['{}', '{}']"])
+def test_v5_tags_with_other_separators_do_not_become_compound_tags(bodies, form):
+    def read(pairs):
+        table = bodies.head(3).assign(tags=[form.format(*pair) for pair in pairs])
+        cohort = read_cohort(table, needs_patients=True)
+        return cohort, read_tags(cohort, choose_ontology(cohort, None), Progress(quiet=True))
+
+    cohort, known = read([("lung", "nodule"), ("liver", "cyst"), ("lung", "cyst")])
+    assert known.terms(cohort.cases[:1]) == {"chest", "lung", "nodule"} and not cohort.problems
+    (problem,) = read([("clear", "papillary"), ("clear", "eosinophilic"), ("papillary", "eosinophilic")])[0].problems
+    assert problem.row == 2 and "looks like several tags" in problem.message
+    assert not read([("carcinoma", "NOS"), ("sarcoma", "NOS"), ("blastoma", "NOS")])[0].problems
 
 
 def test_v5_a_cycle_stops_the_run(bodies, tag, tmp_path):

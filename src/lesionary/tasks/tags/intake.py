@@ -1,5 +1,6 @@
 """Reads a cohort's tags, from its cells or from its reports, and finds the ontology that they belong to."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -75,6 +76,7 @@ def choose_ontology(cohort: Cohort, source: TableSource | None) -> Ontology:
         f"The built-in ontology does not know {listed(map(repr, unknown), 5)}, so the tags were taken as a flat list, "
         "with no synonyms, parents or exclusions. Give yours with --ontology."
     )
+    _refuse_other_separators(cohort, spellings)
     names = {fold(tag): tag for tag in sorted(spellings, key=lambda tag: (spellings[tag], tag))}
     return Ontology(terms=tuple(Term(name=name) for name in sorted(names.values()) if fold(name) != _NO_TAG))
 
@@ -119,9 +121,26 @@ def _written(case: Case, column: str) -> list[str]:
 
 
 def _resolved(ontology: Ontology, tag: str) -> frozenset[str] | None:
-    with suppress(LesionaryError):
-        return ontology.resolve([tag])
+    for names in ([tag], _parts(tag)):
+        with suppress(LesionaryError):
+            return ontology.resolve(names)
     return frozenset() if fold(tag) == _NO_TAG else None
+
+
+def _parts(tag: str) -> list[str]:
+    """The items of what may be a list written another way: with commas or semicolons, or as Python prints one."""
+    return [part for item in re.split("[,;]", tag.strip("[]")) if (part := item.strip(" '\""))]
+
+
+def _refuse_other_separators(cohort: Cohort, spellings: Iterable[str]) -> None:
+    """A name may hold a comma, but one whose parts all turn up in other tags is a list."""
+    parts_of = {tag: set(map(fold, _parts(tag))) for tag in spellings}
+    uses = Counter(part for parts in set(map(frozenset, parts_of.values())) for part in parts)
+    lists = {tag for tag, parts in parts_of.items() if len(parts) > 1 and min(uses[part] for part in parts) > 1}
+    found = [(case.row, tag) for case in cohort.cases for name in TAG_COLUMNS for tag in _written(case, name)]
+    if first := min(((row, tag) for row, tag in found if tag in lists), default=None):
+        advice = "Separate tags with '|', in all rows. If it is one tag, give an --ontology that lists it."
+        cohort.problems.append(Problem(f"'{first[1][:80]}' looks like several tags. {advice}", first[0]))
 
 
 def _from_cells(cohort: Cohort, ontology: Ontology, allows_unknown: bool) -> dict[int, Mentions]:

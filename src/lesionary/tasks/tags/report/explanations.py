@@ -20,7 +20,7 @@ def examples_section(findings: TagFindings, workspace: Workspace) -> Section:
     predicted = findings.validated[findings.main].rounds[0].answers.predicted & findings.truth.is_scored
     parts = {"Right": predicted & present, "Missed": present & ~predicted, "Not in its tags": predicted & ~present}
     right, missed, extra = (part.sum(axis=1) for part in parts.values())
-    ranked = np.lexsort([missed + extra - right, -right / np.maximum(right + missed + extra, 1)])
+    ranked = np.lexsort([missed + extra - right, (missed + extra) / np.maximum(right + missed + extra, 1)])
     thirds = dict(zip(["Best", "Typical", "Worst"], np.array_split(ranked, 3), strict=True))
     middle = max(0, (len(thirds["Typical"]) - _EXAMPLES) // 2)
     blocks: list[Block] = []

@@ -10,9 +10,9 @@ import pandas as pd
 
 from lesionary.api.text_files import claimed_path, read_columns, write_files
 from lesionary.cohort.folds import assign_folds
+from lesionary.engine.workspace import open_workspace
 from lesionary.errors import LesionaryError, counted, listed
 from lesionary.progress import Progress
-from lesionary.store.cache import Cache
 from lesionary.tables.reading import TableSource
 from lesionary.text.relation_examples import read_examples
 from lesionary.text.relation_training import by_rule, fit_relations
@@ -59,8 +59,9 @@ def train_relations(
     truth = np.array([RELATIONS.index(example.relation) for example in examples])
     groups = np.array([example.group for example in examples], object)
     is_held_out = assign_folds(groups, truth, _HELD_OUT_FOLDS, np.random.default_rng(seed)) == 0
-    store = Cache.open(cache)
-    trial = fit_relations([examples[index] for index in np.flatnonzero(~is_held_out)], seed=seed, cache=store)
+    with open_workspace(cache=cache, workers=1, quiet=quiet) as workspace:
+        training = [examples[index] for index in np.flatnonzero(~is_held_out)]
+        trial, model = (fit_relations(part, seed=seed, cache=workspace.cache) for part in (training, examples))
     pairs = [examples[index].pair for index in np.flatnonzero(is_held_out)]
     answers = {"network_f1": trial.classify(pairs), "rules_f1": by_rule(pairs)}
     scores = pd.DataFrame(
@@ -69,8 +70,7 @@ def train_relations(
         for index, relation in enumerate(RELATIONS)
         if (is_true := truth[is_held_out] == index).any()
     )
-    write_files({path: fit_relations(examples, seed=seed, cache=store).to_bytes()})
-    store.trim()
+    write_files({path: model.to_bytes()})
     notes = [*table.notes, *([f"Left out rows {listed(problem.row for problem in skipped)}."] if skipped else [])]
     if scores["network_f1"].mean() < scores["rules_f1"].mean():
         notes.append("The rules do better than this network. Mine without it, or label more sentences.")

@@ -45,8 +45,12 @@ def claimed_path(name: Path | str, inputs: Sequence[object], is_own: Callable[[b
 
 
 def write_files(contents: Mapping[Path, str | bytes]) -> None:
-    for path, content in contents.items():
-        try:
+    """The last file vouches for the others, so an earlier one of its name goes before they change."""
+    try:
+        if len(contents) > 1:
+            (path := list(contents)[-1]).unlink(missing_ok=True)
+        for path, content in contents.items():
             write_atomically(path, content)
-        except OSError as error:
-            raise LesionaryError(f"Cannot write {path}: {error.strerror or error}. Is it open elsewhere?") from None
+    except OSError as error:
+        advice = " Is it open elsewhere?" * isinstance(error, PermissionError)
+        raise LesionaryError(f"Cannot write {path}: {error.strerror or error}.{advice}") from None

@@ -22,5 +22,5 @@ def fetch(encoder: str | None = None) -> Path:
     With no name, those of all tasks' defaults are fetched, and the path is that of `classify` on lesions.
     """
     names = [encoder] if encoder else [DEFAULT_ENCODER, LIGHT_ENCODER, WIDE_ENCODER]
-    first, *_ = (find_weights(name, None, Progress().say) for name in names)
+    first, *_ = (find_weights(name, None, Progress().say, repairs=True) for name in names)
     return first.file

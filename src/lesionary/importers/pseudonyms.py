@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pandas as pd
+from filelock import FileLock
 
 from lesionary.errors import LesionaryError, listed
 from lesionary.importers.draft import Cells
@@ -29,6 +30,7 @@ class Key:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._pseudonyms: dict[tuple[str, str], str] = {}
+        self._as_read = self._stored()
         if path.exists():
             table = read_table(path, expected=_KEY_COLUMNS)
             columns = [table.find(name) or "" for name in _KEY_COLUMNS]
@@ -48,8 +50,14 @@ class Key:
 
     def save(self) -> None:
         rows = sorted((kind, pseudonym, original) for (kind, original), pseudonym in self._pseudonyms.items())
-        write_atomically(self.path, csv_text(pd.DataFrame(rows, columns=list(_KEY_COLUMNS))))
-        self.path.chmod(0o600)
+        with FileLock(self.path.with_name(f".{self.path.name}.lock")):
+            if self._stored() != self._as_read:  # Writing now would lose the other's pseudonyms.
+                raise LesionaryError(f"Another import has added to {self.path} meanwhile. Run this one again.")
+            write_atomically(self.path, csv_text(pd.DataFrame(rows, columns=list(_KEY_COLUMNS))))
+            self.path.chmod(0o600)
+
+    def _stored(self) -> bytes | None:
+        return self.path.read_bytes() if self.path.is_file() else None
 
 
 def harmless_columns(

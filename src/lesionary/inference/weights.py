@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lesionary.errors import LesionaryError
+from lesionary.store.files import sha256_of
 from lesionary.store.records import Record
 
 DEFAULT_ENCODER = "resnet18.a1_in1k"
@@ -38,8 +39,11 @@ class Backbone(Record):
     content_hash: str = ""
 
 
-def find_weights(name: str, local: Path | None, announce: Callable[[str], None]) -> Weights:
-    """`name` is a timm name with its tag or a Hugging Face repository. `local` is a file or a downloaded folder."""
+def find_weights(name: str, local: Path | None, announce: Callable[[str], None], *, repairs: bool = False) -> Weights:
+    """`name` is a timm name with its tag or a Hugging Face repository. `local` is a file or a downloaded folder.
+
+    With `repairs`, an earlier download is checked, and repeated if it is damaged.
+    """
     if local is not None:
         file = local / _WEIGHTS_FILE if local.is_dir() else local
         if not file.is_file() or file.suffix != ".safetensors":
@@ -54,13 +58,21 @@ def find_weights(name: str, local: Path | None, announce: Callable[[str], None])
     try:
         for file_name in (_CONFIG_FILE, _WEIGHTS_FILE):
             path = huggingface_hub.try_to_load_from_cache(repository, file_name)
-            if not isinstance(path, str):
+            is_damaged = repairs and isinstance(path, str) and _is_damaged(Path(path))
+            if is_damaged or not isinstance(path, str):
                 announce(f"Downloading {file_name} of {repository} from huggingface.co, once. No patient data is sent.")
-                path = huggingface_hub.hf_hub_download(repository, file_name)
+                path = huggingface_hub.hf_hub_download(repository, file_name, force_download=is_damaged)
             files.append(Path(path))
     except Exception as error:  # The hub client passes on the errors of whichever HTTP library it uses.
+        cause = getattr(error, "strerror", None) or type(error).__name__
         raise LesionaryError(
             f"The pretrained weights '{repository}' are not on this machine and could not be downloaded "
-            f"({type(error).__name__}). {HOW_TO_SUPPLY.format(name=name)}"
+            f"({cause}). {HOW_TO_SUPPLY.format(name=name)}"
         ) from None
     return Weights(name, files[1], files[0])
+
+
+def _is_damaged(path: Path) -> bool:
+    """Where it can use links, the hub's cache names large files by their SHA-256."""
+    stored = path.resolve()
+    return len(stored.name) == 64 and sha256_of(stored) != stored.name

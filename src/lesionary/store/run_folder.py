@@ -1,6 +1,7 @@
 """A command's output folder. It belongs to one run, which its run.json names."""
 
 import datetime
+import hashlib
 import json
 import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from lesionary.errors import LesionaryError, listed
 from lesionary.store.files import remove_partials, sha256_of, write_atomically
@@ -36,6 +37,12 @@ class RunFolder:
     _written: list[str] = field(default_factory=list)
 
     def write(self, name: str, content: bytes | str) -> None:
+        if name in self.guarded:  # Recorded first, or after a kill it would be taken for one that the user has edited.
+            (self.path / name).unlink(missing_ok=True)
+            self.record["files"][name] = hashlib.sha256(
+                content.encode() if isinstance(content, str) else content
+            ).hexdigest()
+            self.save_record()
         write_atomically(self.path / name, content)
         self._written.append(name)
 
@@ -48,6 +55,9 @@ class RunFolder:
         for stale in self.record["files"].keys() - checksums.keys():  # Guarded files of the run that this replaces.
             (self.path / stale).unlink(missing_ok=True)
         self.record |= {"status": "finished", "finished": _now(), **results, "files": checksums}
+        self.save_record()
+
+    def save_record(self) -> None:
         write_atomically(self.path / RECORD, json.dumps(self.record, indent=1))
 
 
@@ -89,6 +99,16 @@ def reclaim_folder(
         yield _started(RunFolder(path, record | {"files": kept}, guarded=guarded))
 
 
+def lock_folder(path: Path) -> AcquireReturnProxy:
+    if path.exists() and not path.is_dir():
+        raise LesionaryError(f"{path} is a file. Give -o a folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(path / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise LesionaryError(f"Another lesionary command is writing to {path}. Wait, or give another -o.") from None
+
+
 @contextmanager
 def _locked(path: Path, own_files: Sequence[str]) -> Iterator[dict[str, Any] | None]:
     """Yields the record of the run that was here before, if one was."""
@@ -96,14 +116,7 @@ def _locked(path: Path, own_files: Sequence[str]) -> Iterator[dict[str, Any] | N
     def outputs() -> list[str]:
         return [name for name in (*_OUTPUTS, *own_files) if (path / name).exists()]
 
-    if path.exists() and not path.is_dir():
-        raise LesionaryError(f"{path} is a file. Give -o a folder.")
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise LesionaryError(f"Another lesionary command is writing to {path}. Wait, or give another -o.") from None
-    with lock:
+    with lock_folder(path):
         earlier = read_record(path) if (path / RECORD).exists() else None
         if earlier is None and outputs():
             raise LesionaryError(f"{path} already holds {listed(outputs())}, from elsewhere. Give -o a new folder.")
@@ -132,7 +145,7 @@ def _new_record(command: str, settings: Mapping[str, object], inputs: Mapping[st
 
 def _started(folder: RunFolder) -> RunFolder:
     remove_partials(folder.path)
-    write_atomically(folder.path / RECORD, json.dumps(folder.record, indent=1))
+    folder.save_record()
     return folder
 
 

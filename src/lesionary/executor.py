@@ -33,6 +33,7 @@ _ONE_THREAD = dict.fromkeys(
 )
 _MOST_DEFAULT_WORKERS = 16
 WORKER_DIED = "its worker process died, most often for lack of memory. Try again with fewer --workers."
+READER_DIED = f"it could not be read: {WORKER_DIED}"
 
 
 class Executor:

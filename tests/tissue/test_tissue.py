@@ -49,6 +49,12 @@ def redrawn(table, folder, change):
     return table.assign(annotations=list(map(str, paths)))
 
 
+def test_the_tables_row_order_does_not_reach_the_fit(annotated, tmp_path):
+    forward, backward = (planned(annotated.iloc[::step], tmp_path, "colour-texture", {}).study for step in (1, -1))
+    assert backward.case_ids.tolist() == sorted(forward.case_ids)
+    assert backward.truth.digest() == forward.truth.digest()
+
+
 def test_metrics_agree_with_scikit_learn(textured):
     label, called, found = (
         textured.predictions["label"],

@@ -70,6 +70,10 @@ class Cohort:
         """Those of the table and those of its failed cases."""
         return in_row_order([*self.problems, *(Problem(entry.detail, entry.row) for entry in self.failures)])
 
+    def sort_by_case_id(self) -> None:
+        """From here on, the table's row order changes nothing."""
+        self.cases.sort(key=lambda case: case.case_id)
+
     def leave_out(self, cases: Iterable[tuple[Case, str]], reason: Reason) -> None:
         """Move cases, each with its detail, from `cases` to `left_out`."""
         entries = {case.row: LeftOut(case.row, case.case_id, case.patient_id, reason, detail) for case, detail in cases}

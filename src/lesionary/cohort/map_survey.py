@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lesionary.cohort.cases import Cohort
 from lesionary.errors import CaseError, reading
-from lesionary.executor import WORKER_DIED, Executor
+from lesionary.executor import READER_DIED, Executor
 from lesionary.images.score_maps import read_score_maps
 from lesionary.store.cache import Cache
 from lesionary.store.records import Record, array_digest, digest_of
@@ -41,7 +41,7 @@ def survey_maps(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int, M
         [case.source.images for case in cohort.cases],
         label="Reading score maps",
         batch_size=64,
-        if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
+        if_worker_dies=lambda _: READER_DIED,
     )
     return cohort.keep_successes(cohort.cases, outcomes)
 

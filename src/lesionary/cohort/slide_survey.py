@@ -10,7 +10,7 @@ from lesionary.cohort.consistency import check_copies, counted_notes
 from lesionary.cohort.slide_reading import SlideReading, SlideSource, cached_overview, thumbnail_of
 from lesionary.cohort.slide_sources import holds_slides, slide_sources
 from lesionary.errors import CaseError, Problem, counted, listed
-from lesionary.executor import WORKER_DIED, Executor
+from lesionary.executor import READER_DIED, Executor
 from lesionary.slides.opening import open_slide, slide_files
 from lesionary.store.cache import Cache
 from lesionary.store.records import Record, array_digest, digest_of
@@ -40,7 +40,7 @@ def survey_slides(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int,
         list(sources.values()),
         label="Reading slides",
         batch_size=200 if all(_is_small(source.image) for source in sources.values()) else 1,
-        if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
+        if_worker_dies=lambda _: READER_DIED,
     )
     return cohort.keep_successes(cohort.cases, outcomes)
 

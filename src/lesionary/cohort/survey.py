@@ -11,7 +11,7 @@ from itertools import chain
 from lesionary.cohort.cases import Cohort
 from lesionary.cohort.exports import with_series_files
 from lesionary.errors import CaseError
-from lesionary.executor import WORKER_DIED, Executor
+from lesionary.executor import READER_DIED, Executor
 from lesionary.images.dicom.files import Scope, stamp_of
 from lesionary.images.formats import files_of, is_dicom
 from lesionary.images.lesion import Lesion, LesionFacts
@@ -68,7 +68,7 @@ def survey(cohort: Cohort, cache: Cache, executor: Executor) -> dict[int, Readin
         [[sources[case.row] for case in group] for group in groups],
         label="Reading images",
         batch_size=16 if is_quick_to_read(cohort, per_case_bytes=_SMALL_FILE_BYTES) else 1,
-        if_worker_dies=lambda sources: [f"it could not be read: {WORKER_DIED}" for _ in sources],
+        if_worker_dies=lambda sources: [READER_DIED for _ in sources],
     )
     return cohort.keep_successes(chain.from_iterable(groups), chain.from_iterable(outcomes))
 

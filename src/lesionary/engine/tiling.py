@@ -11,7 +11,7 @@ import numpy as np
 
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import CaseError
-from lesionary.executor import WORKER_DIED
+from lesionary.executor import READER_DIED
 from lesionary.store.cache import Cache
 from lesionary.store.records import Array, Record, array_digest, digest_of
 
@@ -75,7 +75,7 @@ def map_tiles(
                 partial(_cached_block, workspace.cache),
                 blocks,
                 label=label,
-                if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
+                if_worker_dies=lambda _: READER_DIED,
                 # Decoders and networks release the GIL. Processes start slowly, but a crash spares other slides.
                 in_threads=job_count == 1,
             )

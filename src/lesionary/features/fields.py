@@ -11,7 +11,7 @@ from lesionary.store.records import digest_of
 if TYPE_CHECKING:
     from shapely import Geometry
 
-    from lesionary.cohort.slide_survey import SlideReading
+    from lesionary.cohort.slide_reading import SlideReading
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from lesionary.api.checking.inspection import Inspection
 from lesionary.cohort.cases import Case, Cohort
-from lesionary.cohort.slide_survey import SlideReading, check_slides, survey_slides
+from lesionary.cohort.slide_reading import SlideReading
+from lesionary.cohort.slide_survey import check_slides, survey_slides
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import counted
 from lesionary.report.blocks import Block, Gallery, Picture, Section, Table, Text

@@ -51,7 +51,7 @@ def take_in(
 
     `is_ordered=False` says that `classes` only names the classes, as those of a saved model may.
     """
-    cohort.cases.sort(key=lambda case: case.case_id)  # From here on, the table's row order changes nothing.
+    cohort.sort_by_case_id()
     if "ratings" not in cohort.roles and "label" not in cohort.roles:
         cohort.column("label", "(name yours with --column label=NAME)")
         cohort.stop_on_problems(allow_failures=False)

@@ -12,7 +12,7 @@ from lesionary.annotations.colours import class_colours
 from lesionary.annotations.qupath import Drawn, to_geojson
 from lesionary.boxes.overlap import Boxes
 from lesionary.cohort.cases import Case
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.metrics.bootstrap import ratio
 from lesionary.slides.tissue import Tissue
 from lesionary.store.files import safe_file_name

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lesionary.cohort.cases import Case
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.metrics.bootstrap import Scores
 from lesionary.targets.base import Round
 from lesionary.targets.box_scoring import Tally, score_boxes

@@ -10,7 +10,7 @@ from lesionary.annotations.shapes import Annotations, Shape
 from lesionary.boxes.overlap import Boxes
 from lesionary.cohort.cases import Cohort
 from lesionary.cohort.labels import MAX_CLASSES, label_key
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.errors import LesionaryError, Problem, counted, listed
 from lesionary.targets.boxes import UNNAMED
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from lesionary.boxes.overlap import Boxes
 from lesionary.cohort.cases import Case, Cohort, Reason
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.workspace import Workspace
 from lesionary.store.run_folder import RunFolder
 from lesionary.tables.writing import csv_text, unescape_formula

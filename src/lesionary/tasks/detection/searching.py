@@ -8,7 +8,7 @@ import shapely
 from shapely import Geometry
 
 from lesionary.cohort.cases import Case
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, Tiles, map_tiles
 from lesionary.engine.workspace import Workspace
 from lesionary.features.fields import Field

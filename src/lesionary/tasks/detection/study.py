@@ -12,7 +12,7 @@ from shapely import Geometry
 from lesionary.annotations.shapes import Annotations, area_only
 from lesionary.boxes.overlap import Boxes
 from lesionary.cohort.cases import Case, Cohort, Reason
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.errors import Problem, counted
 from lesionary.features.fields import Field
 from lesionary.store.cache import Cache
@@ -75,7 +75,7 @@ def box_study(
     cohort.leave_out(
         [(case, nothing) for case in cohort.cases if case.row in areas and areas[case.row].is_empty], Reason.FAILED
     )
-    cohort.cases.sort(key=lambda case: case.case_id)  # From here on, the table's row order changes nothing.
+    cohort.sort_by_case_id()
     annotated = [case for case in cohort.cases if case.row in areas]
     if not annotated and not cohort.problems and not cohort.failures:
         cohort.problems.append(Problem("no row has annotations. Enter their files in the column 'annotations'."))

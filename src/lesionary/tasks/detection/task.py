@@ -6,7 +6,7 @@ import numpy as np
 
 from lesionary.boxes.overlap import Boxes
 from lesionary.cohort.cases import Cohort, Reason
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.method import Predictor
 from lesionary.engine.redrawing import Redrawn
 from lesionary.engine.validation import Validated

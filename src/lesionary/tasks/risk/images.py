@@ -11,7 +11,7 @@ import numpy as np
 from lesionary.cohort.cases import Case, Cohort, Reason
 from lesionary.cohort.consistency import check_copies
 from lesionary.cohort.map_survey import MapReading, survey_maps
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import Problem, listed
 from lesionary.features.base import Features, Featuriser

@@ -103,7 +103,7 @@ class Intake:
     def read(
         cls, cohort: Cohort, options: ScoringOptions, covariates: Mapping[str, bool | None], event_values: Sequence[str]
     ) -> "Intake":
-        cohort.cases.sort(key=lambda case: case.case_id)  # From here on, the table's row order changes nothing.
+        cohort.sort_by_case_id()
         if (count := len({case.patient_id for case in cohort.cases})) > MOST_PATIENTS:
             raise LesionaryError(f"The table has {count:,} patients, and risk takes {MOST_PATIENTS:,}. Give a sample.")
         outcomes, asked = read_outcomes(cohort, event_values), options.get("subgroups", ())

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from lesionary.cohort.cases import Cohort, Reason
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, MappedTiles, TileFunction, Tiles, map_here
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import CaseError, counted
-from lesionary.executor import WORKER_DIED
+from lesionary.executor import READER_DIED
 from lesionary.features.base import Featuriser
 from lesionary.features.tile_bags import SlideTiles, TileBag, lattice_lines
 from lesionary.features.tile_texture import COLOUR_TEXTURE_NAMES
@@ -53,7 +53,7 @@ def bag_slides(
         partial(_store_bag, tiles, sorter, workspace.cache),
         slides,
         label="Embedding tiles",
-        if_worker_dies=lambda _: f"it could not be read: {WORKER_DIED}",
+        if_worker_dies=lambda _: READER_DIED,
     )
     cohort.notes += outline_notes(cohort, readings, uses_outlines=tiles.uses_outlines)
     pairs = list(zip(cohort.cases, outcomes, strict=True))

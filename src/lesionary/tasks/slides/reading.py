@@ -7,7 +7,8 @@ import numpy as np
 
 from lesionary.cohort.cases import Case, Cohort, Reason
 from lesionary.cohort.consistency import counted_notes
-from lesionary.cohort.slide_survey import SlideReading, check_slides, survey_slides
+from lesionary.cohort.slide_reading import SlideReading
+from lesionary.cohort.slide_survey import check_slides, survey_slides
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import counted, listed
 from lesionary.features.tiles import TileScale

@@ -83,7 +83,7 @@ def choose_ontology(cohort: Cohort, source: TableSource | None) -> Ontology:
 
 def read_tags(cohort: Cohort, ontology: Ontology, progress: Progress, *, allows_unknown: bool = False) -> TagTable:
     """Rows that say nothing are left out: a blank cell is no label, and 'none' a lesion with no tag."""
-    cohort.cases.sort(key=lambda case: case.case_id)  # From here on, the table's row order changes nothing.
+    cohort.sort_by_case_id()
     if "tags" in cohort.roles:
         mentions, advice = _from_cells(cohort, ontology, allows_unknown), "Write 'none' for a lesion that has none."
     elif "report" in cohort.roles:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lesionary.annotations.grids import cover_shares
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.tiling import Tiles
 from lesionary.features.tiles import TileScale
 from lesionary.store.cache import Cache

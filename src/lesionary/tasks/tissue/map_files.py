@@ -11,7 +11,7 @@ from PIL import ImageColor
 from lesionary.annotations.colours import class_colours
 from lesionary.annotations.grids import regions_of_grid
 from lesionary.annotations.qupath import Drawn, to_geojson
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.report.slide_maps import map_png
 from lesionary.tasks.tissue.mapping import TissueMap
 

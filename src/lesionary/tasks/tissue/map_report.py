@@ -8,7 +8,7 @@ import pandas as pd
 
 from lesionary.annotations.colours import class_colours
 from lesionary.cohort.cases import Case, Cohort
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.errors import counted, listed
 from lesionary.report.blocks import Contents, Gallery, Overlay, Picture, Section, Table, Text
 from lesionary.report.pictures import to_jpeg

@@ -10,7 +10,7 @@ import shapely
 from lesionary.annotations.shapes import area_only
 from lesionary.cohort.cases import Cohort, Reason
 from lesionary.cohort.labels import MAX_CLASSES, label_key
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.errors import Problem, counted, listed
 from lesionary.tables.cells import blank_spellings
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.tiling import TileFunction, Tiles, map_tiles
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import CaseError

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.model import Model
 from lesionary.engine.workspace import Workspace
 from lesionary.features.tiles import TileFeaturiser, TileScale

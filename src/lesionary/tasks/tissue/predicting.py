@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lesionary.cohort.cases import Case, Cohort, Reason
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.tiling import TileFunction
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import counted

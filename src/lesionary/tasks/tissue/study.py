@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from lesionary.cohort.cases import Cohort, Reason
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, MappedTiles, map_tiles
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import CaseError, CohortError, LesionaryError, Problem

@@ -9,7 +9,7 @@ import numpy as np
 
 from lesionary.cohort.cases import Cohort
 from lesionary.cohort.folds import patients_per_stratum
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.method import Predictor
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import LesionaryError, Problem, listed
@@ -55,6 +55,7 @@ class Tissue(Task):
         asked, recipes = request.recipes(self.recipes, [BASELINE])
         variables = Variables(subgroups=read_subgroups(cohort, options.get("subgroups", ())))
         readings = read_slides(cohort, workspace)
+        cohort.sort_by_case_id()
         marks = read_marks(cohort, readings, classes=options.get("classes"), label_map=options.get("label_map", {}))
         if cohort.problems or not cohort.cases:
             cohort.stop_on_problems(allow_failures=False)

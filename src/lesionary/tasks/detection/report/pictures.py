@@ -8,7 +8,7 @@ import shapely
 from lesionary.annotations.colours import class_colours
 from lesionary.boxes.overlap import Boxes
 from lesionary.cohort.cases import Case
-from lesionary.cohort.slide_survey import SlideReading
+from lesionary.cohort.slide_reading import SlideReading
 from lesionary.report.blocks import Picture
 from lesionary.report.slide_pictures import Layer, outlined_slide
 from lesionary.store.cache import Cache

@@ -45,8 +45,17 @@ def glomeruli(b: Bench, method: str = "auto") -> None:
 
 
 def kidney(b: Bench) -> None:
-    run = lesionary.train(b.data / "kidney-slide/cohort.csv", task="detect", out=b.out / "kidney")
-    show("Kidney slide", [{"Metric": name, "Value": estimate(run, "auto", name)} for name in run.metrics["auto"]])
+    """Each seed deals the regions to other folds."""
+    table, study = b.data / "kidney-slide/cohort.csv", {"task": "detect"}
+    runs = [lesionary.train(table, out=b.out / "kidney", **study)]
+    runs += [
+        lesionary.compare(table, methods=["auto"], seed=seed, out=b.out / f"seed-{seed}", **study) for seed in (1, 2)
+    ]
+    rows = [
+        {"Metric": name} | {f"Seed {seed}": estimate(run, "auto", name) for seed, run in enumerate(runs)}
+        for name in runs[0].metrics["auto"]
+    ]
+    show("Kidney slide", rows)
 
 
 def kidney_model(b: Bench) -> Path:

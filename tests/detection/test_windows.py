@@ -1,5 +1,6 @@
 """Windows, crops and decoding, with ideal networks that see dark squares."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -177,3 +178,13 @@ def test_views_at_a_smaller_size_agree_on_where_an_object_is(tmp_path):
     square, search = (131, 42, 191, 90), centres.CentreSearch(**SIZES, margin_px=48, views=8)
     (found,) = found_in(field_with(tmp_path, (300, 130), [square]), search, maps_of_one_square)
     assert found == pytest.approx(square, abs=1)
+
+
+def test_a_softened_window_is_as_blurred_as_the_mean_interpolated_one():
+    rgb = np.random.default_rng(0).integers(256, size=(12, 17, 3), dtype=np.uint8)
+    shifts = itertools.product(np.arange(-0.45, 0.5, 0.1), repeat=2)
+    expected = np.mean([ndimage.shift(rgb.astype(float), (*shift, 0), order=1) for shift in shifts], axis=0)
+    seen = []
+    search = faster_rcnn.SlidingSearch(**SIZES, overlap=0.1, softens=True)
+    search.look(lambda batch: seen.extend(batch) or [np.empty((0, 6))], rgb)
+    assert seen[0][1:-1, 1:-1] == pytest.approx(expected[1:-1, 1:-1], abs=0.51)

@@ -33,7 +33,7 @@ class CentreSearch(Search):
     def windows(self, field: Field) -> Windows:
         return windows_with_margins(field, self.downsample(field), most_core_px=_MOST_CORE_PX, margin_px=self.margin_px)
 
-    def look(self, network: OnnxNetwork, rgb: np.ndarray) -> np.ndarray:
+    def _look(self, network: OnnxNetwork, rgb: np.ndarray) -> np.ndarray:
         maps = np.mean([_maps_of(network, rgb, zoom, axes) for zoom, axes in _VIEWS[: self.views]], axis=0)
         # A window answers for the peaks in its core and one cell round it, so that none falls between two windows.
         first = self.margin_px // CELL_PX - 1

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from lesionary.boxes.overlap import Boxes
 from lesionary.features.fields import Field
@@ -23,6 +23,8 @@ _MOST_BLOCKS = 1500  # 300 MB.
 _CROPS_A_RUN = 4
 _WHITE = 255
 _OUTWARD = np.array([-1, -1, 1, 1])
+# The weights of bilinear interpolation, averaged over all shifts by a fraction of a pixel.
+_MEAN_INTERPOLATION = ImageFilter.Kernel((3, 3), np.outer([1, 6, 1], [1, 6, 1]).ravel().tolist())
 
 
 class Augmentation(Record):
@@ -34,6 +36,10 @@ class Augmentation(Record):
     turns: bool = False
     restains: bool = False
     cuts: bool = False  # Makes the objects that a picture's edge cuts through less rare.
+
+    @property
+    def interpolates(self) -> bool:
+        return self.turns or bool(self.zoom)
 
 
 @dataclass(frozen=True)
@@ -153,6 +159,11 @@ class Cropper:
         lit = (changed * np.float32(rng.uniform(0.7, 1.3) if self._has_many_stains else 1)).clip(0, _WHITE)
         is_padding = (rgb[..., :1] & rgb[..., 1:2] & rgb[..., 2:]) == _WHITE
         return np.where(is_padding, rgb, lit.astype(np.uint8))
+
+
+def as_if_interpolated(rgb: np.ndarray) -> np.ndarray:
+    """As blurred as a turned or zoomed crop. A network that saw only those finds false objects in sharper pixels."""
+    return np.asarray(Image.fromarray(rgb).filter(_MEAN_INTERPOLATION))
 
 
 def _owned(row: int, points: np.ndarray) -> np.ndarray:

@@ -208,8 +208,10 @@ def test_x5_a_second_start_on_one_output_spoils_nothing(command, tmp_path):
     def start_again(number):
         if number == max(killed) or (number == 0 and number in killed):
             started.append(number)
-            # Single files have no folder to lock: each start writes whole ones.
-            with nullcontext() if name in SINGLE_FILES else pytest.raises(LesionaryError, match="Another lesionary"):
+            # One file needs no lock: each start writes a whole one.
+            with (
+                nullcontext() if name == "train-relations" else pytest.raises(LesionaryError, match="Another lesionary")
+            ):
                 run_in(tmp_path, verb)
 
     with amid_writes(start_again):

@@ -59,7 +59,7 @@ def test_r4_x1_the_command_shows_no_text_and_loads_no_heavy_library(reports, tmp
     )
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "set()")
     assert "Jane" not in done.stdout + done.stderr + (tmp_path / "tags-mentions.csv").read_text()
-    assert {path.name for path in tmp_path.iterdir()} == {"reports.csv", "tags.csv", "tags-mentions.csv"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"reports.csv", "tags.csv", "tags-mentions.csv"}
 
 
 def test_t6_r4_only_the_page_that_is_asked_for_shows_the_text_and_literally(reports, tmp_path):

@@ -92,7 +92,8 @@ def mine(
         shift = mentions["row"].isin(escaped)
         written = mentions.assign(start=mentions["start"] + shift, end=mentions["end"] + shift)
         contents |= {paths["mentions"]: csv_text(written), paths["tags"]: csv_text(tags, has_numbers_as_text=True)}
-    write_files(contents)
+    if contents:
+        write_files(contents)
     return MiningResult(tags, mentions, notes, paths)
 
 

@@ -1,11 +1,11 @@
 """Input and output of the commands for report text, which write single files rather than a run folder."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from lesionary.errors import CohortError, LesionaryError, Problem, listed
-from lesionary.store.files import write_atomically
+from lesionary.store.files import lock, write_atomically
 from lesionary.tables.reading import Table, TableSource, read_table, renamed_columns
 
 _HEAD_BYTES = 1 << 20
@@ -46,11 +46,15 @@ def claimed_path(name: Path | str, inputs: Sequence[object], is_own: Callable[[b
 
 def write_files(contents: Mapping[Path, str | bytes]) -> None:
     """The last file vouches for the others, so an earlier one of its name goes before they change."""
+    *others, path = contents
     try:
-        if len(contents) > 1:
-            (path := list(contents)[-1]).unlink(missing_ok=True)
-        for path, content in contents.items():
-            write_atomically(path, content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # One file is replaced in one step. Several, from two commands at once, would mix.
+        with lock(path.with_name(f".{path.name}.lock"), path) if others else nullcontext():
+            if others:
+                path.unlink(missing_ok=True)
+            for path, content in contents.items():
+                write_atomically(path, content)
     except OSError as error:
         advice = " Is it open elsewhere?" * isinstance(error, PermissionError)
         raise LesionaryError(f"Cannot write {path}: {error.strerror or error}.{advice}") from None

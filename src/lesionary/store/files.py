@@ -9,6 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import AcquireReturnProxy, FileLock, Timeout
+
+from lesionary.errors import LesionaryError
+
 PARTIAL_SUFFIX = ".lesionary-partial"
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _LONGEST_NAME = 100
@@ -46,6 +50,13 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def lock(lock_file: Path, output: Path) -> AcquireReturnProxy:
+    try:
+        return FileLock(lock_file).acquire(timeout=0)
+    except Timeout:
+        raise LesionaryError(f"Another lesionary command is writing to {output}. Wait, or give another -o.") from None
 
 
 def remove_partials(folder: Path) -> None:

@@ -11,10 +11,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import AcquireReturnProxy
 
 from lesionary.errors import LesionaryError, listed
-from lesionary.store.files import remove_partials, sha256_of, write_atomically
+from lesionary.store.files import lock, remove_partials, sha256_of, write_atomically
 from lesionary.store.records import digest_of
 from lesionary.version import __version__
 
@@ -103,10 +103,7 @@ def lock_folder(path: Path) -> AcquireReturnProxy:
     if path.exists() and not path.is_dir():
         raise LesionaryError(f"{path} is a file. Give -o a folder.")
     path.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(path / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise LesionaryError(f"Another lesionary command is writing to {path}. Wait, or give another -o.") from None
+    return lock(path / _LOCK, path)
 
 
 @contextmanager

@@ -68,6 +68,11 @@ class Model(Record):
     seen: Seen
 
     @property
+    def key(self) -> str:
+        """Of the fields that were stored, so that a run is still known as finished after a release adds others."""
+        return hashlib.sha256(self.to_bytes(exclude_unset=True)).hexdigest()
+
+    @property
     def covariate_is_numeric(self) -> dict[str, bool]:
         return {name: categories is None for name, categories in self.covariates.items()}
 

@@ -35,17 +35,17 @@ Array = Annotated[np.ndarray, PlainValidator(_find_array), PlainSerializer(_set_
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants", defer_build=True)
 
-    def split(self) -> tuple[dict[str, Any], Arrays]:
+    def split(self, *, exclude_unset: bool = False) -> tuple[dict[str, Any], Arrays]:
         """Return the fields as plain data, with each array replaced by its name in the second part."""
         arrays: Arrays = {}
-        return self.model_dump(mode="json", context=arrays), arrays
+        return self.model_dump(mode="json", context=arrays, exclude_unset=exclude_unset), arrays
 
     @classmethod
     def join(cls, fields: object, arrays: Arrays) -> Self:
         return cls.model_validate(fields, context=arrays)
 
-    def to_bytes(self) -> bytes:
-        fields, arrays = self.split()
+    def to_bytes(self, *, exclude_unset: bool = False) -> bytes:
+        fields, arrays = self.split(exclude_unset=exclude_unset)
         return safetensors.numpy.save({**arrays, _FIELDS: np.frombuffer(json.dumps(fields).encode(), np.uint8)})
 
     @classmethod

@@ -15,6 +15,7 @@ from lesionary import CohortError
 from lesionary.cohort.labels import read_labels
 from lesionary.cohort.reading import read_cohort
 from lesionary.cohort.variables import read_variable
+from lesionary.errors import Problem
 
 
 def cohort_with(**columns):
@@ -58,7 +59,7 @@ def test_all_problems_are_listed_at_once_with_their_rows(diagnosed, tmp_path):
 
 def test_t2_a_missing_column_shows_those_present_and_can_be_named(diagnosed, tmp_path):
     table = diagnosed.rename(columns={"label": "Histology", "patient_id": "MRN"})
-    with pytest.raises(CohortError, match=r"(?s)no column 'patient_id'.*MRN.*no column 'label'.*Histology"):
+    with pytest.raises(CohortError, match=r"(?s)no column 'patient_id'.*MRN.*Histology.*no column 'label'"):
         quick_train(table, tmp_path / "a")
     run = quick_train(table, tmp_path / "b", method="size", columns={"label": "histology", "patient_id": "MRN"})
     assert run.predictions["patient_id"].nunique() == 50
@@ -303,3 +304,37 @@ def test_t5_two_lesions_of_one_scan_cannot_belong_to_two_patients(tmp_path, cell
     image = write_nifti(tmp_path / "i.nii", values if "volume_index" in cells else values[0], lps_affine((4, 4, 4)))
     table = {"patient_id": ["a", "b"], "image": str(image), "box": ["1 1 1 4 4 4", "20 30 1 25 36 4"], **cells}
     assert [problem.row for problem in lesionary.check(pd.DataFrame(table), **QUIET).problems] == rows
+
+
+def test_a_long_run_of_rows_with_one_problem_shares_a_line():
+    problems = [Problem("no scale.", row) for row in (*range(2, 22), 23, 24)]
+    lines = ["t.csv has 22 problems:", "  rows 2 to 21: no scale.", "  row 23: no scale.", "  row 24: no scale."]
+    assert str(CohortError("t.csv", problems)).splitlines() == lines
+
+
+def test_missing_columns_list_the_present_ones_once_and_a_list_of_them_gets_advice():
+    cohort = cohort_with(age=["61"], sex=["f"])
+    for name in ("grade", "grade", "age,sex"):
+        read_variable(cohort, name, "for the covariate")
+    assert list(map(str, cohort.all_problems)) == [
+        "there is no column 'grade' for the covariate. The columns are: patient_id, image, age, sex.",
+        "there is no column 'age,sex' for the covariate. Repeat the option, once for each column.",
+    ]
+
+
+def test_an_image_or_a_folder_in_place_of_the_table_is_called_so(diagnosed, tmp_path):
+    for path, kind in ((diagnosed["image"][0], "an image"), (tmp_path, "a folder")):
+        with pytest.raises(lesionary.LesionaryError, match=f"is {kind}, not a table.*import dicom"):
+            lesionary.check(path, **QUIET)
+
+
+def test_a_slice_spacing_that_a_third_of_the_cohort_shares_is_not_unusual(tmp_path):
+    rows = []
+    for number, step_mm in enumerate([2.5] * 7 + [1.25] * 4 + [20]):
+        affine, names = lps_affine((0.8, 0.8, step_mm)), (f"{number}.nii", f"{number}-mask.nii")
+        image, mask = lopsided_ct()
+        rows.append(
+            [write_nifti(tmp_path / names[0], image + number, affine), write_nifti(tmp_path / names[1], mask, affine)]
+        )
+    outliers = lesionary.check(pd.DataFrame(rows, columns=["image", "mask"]), **QUIET).cases["outlier"]
+    assert outliers.str.contains("slice spacing").tolist() == [False] * 11 + [True]

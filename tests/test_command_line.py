@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import pandas as pd
@@ -101,3 +102,15 @@ def test_cache_clear_empties_the_cache(diagnosed, tmp_path):
     assert any(path.is_file() for path in tmp_path.rglob("*"))
     assert command("cache", "clear", "--cache", tmp_path).returncode == 0
     assert not any(path.is_file() for path in tmp_path.rglob("*"))
+
+
+def test_help_shows_no_value_after_a_flag():
+    assert not re.search(r"--(skip-bad|no-validate|quiet).*bool", command("train", "--help").stdout)
+
+
+@pytest.mark.parametrize("readable", [0, 1])
+def test_a_failed_image_file_points_to_the_option_that_fills_a_column(trained, diagnosed, tmp_path, readable):
+    images, masks = ["gone.nii", *diagnosed["image"][:readable]], diagnosed["mask"][[0] * (1 + readable)]
+    masks = [part for mask in masks for part in ("--mask", mask)]
+    result = command("predict", *images, *masks, "--model", trained.model_path, "-o", tmp_path, "--workers", "1")
+    assert (result.returncode, result.stderr.count("--cell COLUMN=VALUE")) == (2 + readable, 1)

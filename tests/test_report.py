@@ -6,12 +6,16 @@ import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from builders import quick_train
+from builders import QUIET, quick_train
 
+import lesionary
 from lesionary.cohort.variables import Variable
 from lesionary.metrics.bootstrap import Estimate, beats_chance
+from lesionary.report.blocks import Table
+from lesionary.tasks.classes.report.verdict import without_signal
 from lesionary.tasks.classes.report.visits import in_order
 from lesionary.tasks.sections.subgroups import groups_of
 
@@ -129,3 +133,19 @@ def test_outline_sensitivity_follows_each_held_out_lesion(trained):
     assert (grown["after"] > grown["before"]).all() and (shrunk["after"] < shrunk["before"]).all()
     main = trained.table("tables/outline_sensitivity.csv").query("method == 'auto'").head(48)
     assert main["before"].to_numpy() == pytest.approx(trained.predictions["p_malignant"][:48].to_numpy())
+
+
+def test_a_verdict_on_a_handful_of_patients_says_so(trained, diagnosed, tmp_path):
+    few = diagnosed.tail(12).drop_duplicates("patient_id").tail(8)
+    run = lesionary.evaluate(few, model=trained.model_path, out=tmp_path, **QUIET)
+    assert "Only 8 patients were tested" in run.verdict
+    assert "patients were tested" not in trained.verdict
+
+
+def test_a_table_of_five_paired_differences_gets_smaller_type():
+    row = ["radiomics", *["+0.016 (−0.003 to +0.037)"] * 5]
+    assert (Table(pd.DataFrame([row])).is_dense, Table(pd.DataFrame([row[:5]])).is_dense) == (True, False)
+
+
+def test_the_headline_goes_by_the_auc_as_it_is_shown():
+    assert [without_signal(auc, "", []).tone for auc in (0.644, 0.6497)] == ["bad", "unclear"]

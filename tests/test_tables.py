@@ -184,3 +184,10 @@ def test_a_table_that_another_program_has_locked_is_refused(tmp_path, monkeypatc
     monkeypatch.setattr(Path, "read_bytes", locked)
     with pytest.raises(LesionaryError, match="open in another program"):
         read(tmp_path / "t.csv")
+
+
+def test_a_sentence_full_of_commas_is_not_taken_for_an_unknown_header(tmp_path):
+    lines = ["line\tsentence", "1\tNo cough.", "2\tNo fever, pain, rash, nausea, or edema.", "3\tA mass.", "4\tWell."]
+    (tmp_path / "t.tsv").write_text("\n".join(lines))
+    table = read_table(tmp_path / "t.tsv", expected=["report"])
+    assert (table.columns, len(table.rows)) == (["line", "sentence"], 4)

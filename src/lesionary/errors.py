@@ -1,9 +1,12 @@
 """Errors that a user can mend. The command line prints them without a traceback."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+_MOST_REPEATS = 10
 
 
 class LesionaryError(Exception):
@@ -30,6 +33,16 @@ def in_row_order(problems: Iterable[Problem]) -> list[Problem]:
     return sorted(dict.fromkeys(problems), key=lambda problem: problem.row or 0)
 
 
+def problem_lines(problems: Iterable[Problem]) -> list[str]:
+    """A line for each, except that a long run of neighbouring rows with one problem shares a line."""
+    lines: list[str] = []
+    for _, run in itertools.groupby(enumerate(problems), lambda one: (one[1].message, (one[1].row or 0) - one[0])):
+        alike = [problem for _, problem in run]
+        shared = f"rows {alike[0].row} to {alike[-1].row}: {alike[0].message}"
+        lines += [shared] if len(alike) > _MOST_REPEATS else map(str, alike)
+    return lines
+
+
 class CohortError(LesionaryError):
     """All the problems of one table, so that one edit mends them."""
 
@@ -40,7 +53,7 @@ class CohortError(LesionaryError):
 
     def __str__(self) -> str:
         heading = f"{self.table_name} has {counted(len(self.problems), 'problem')}:"
-        return "\n".join([heading, *(f"  {problem}" for problem in self.problems), self.advice]).rstrip()
+        return "\n".join([heading, *(f"  {line}" for line in problem_lines(self.problems)), self.advice]).rstrip()
 
 
 @contextmanager

@@ -108,10 +108,17 @@ def test_predict_counts_each_piece_and_its_corrected_file_trains_as_it_is(traine
     in_upper_core = detections.query("y_max + y_min < 640").groupby("case_id").size()
     assert pieces.query("piece == 1")["count"].tolist() == in_upper_core.tolist()
     assert (len(pieces), pieces["count"].sum()) == (6, len(detections))
+    assert "</i>sclerosed" in run.report_path.read_text(encoding="utf-8")  # The colours' legend.
 
     again = plan(biopsies.tail(3).assign(annotations=f"{tmp_path}/" + biopsies["case_id"] + ".geojson"))
     corners = detections[["x_min", "y_min", "x_max", "y_max"]].to_numpy()
     assert sorted(Boxes.joined(again.study.truth.objects).corners.tolist()) == sorted(corners.tolist())
+
+
+def test_predict_says_at_once_that_a_slide_was_trained_on(trained, biopsies, tmp_path, capsys):
+    run = lesionary.predict(biopsies.head(1), model=trained.folder, out=tmp_path, **RUN | {"quiet": False})
+    assert run.predictions["seen_in_training"].tolist() == [True]
+    assert "that the model was trained on" in capsys.readouterr().err
 
 
 def test_a_slide_scores_the_same_in_validation_and_from_the_saved_model_without_torch(trained, biopsies, tmp_path):

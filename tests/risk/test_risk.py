@@ -183,6 +183,26 @@ def test_check_reads_score_maps_and_names_the_bad_ones(map_table, tmp_path):
     assert "same image" in result.cases["problem"][2] and "holds no tissue" in result.cases["problem"][3]
 
 
+@pytest.mark.parametrize("has_maps", [True, False])
+def test_v6_check_reads_the_outcomes_with_or_without_images(map_table, tmp_path, has_maps):
+    table = map_table.tail(5).assign(time=["3", "40.5", "7", "-1", "2 years"], event=["Dead", "alive", *["Dead"] * 3])
+    result = lesionary.check(table if has_maps else table.drop(columns="score_map"), out=tmp_path, **QUICK)
+    assert "Outcomes of 3 patients: 'event' is 'Dead' (2), 'alive' (1), and 'time' 3 to 40.5." in result.verdict
+    assert "leave out 1 row with a blank or negative outcome: row 5." in str(result)
+    assert [problem.row for problem in result.problems] == [6]
+
+
+def test_predict_says_so_when_nothing_identifies_the_patients(clinical, tmp_path):
+    run = train(clinical, tmp_path / "run", covariates=["level"])
+    new = clinical.drop(columns="case_id").rename(columns={"patient_id": "ID"})
+    assert "--column patient_id=NAME" in page(lesionary.predict(new, model=run.folder, out=tmp_path / "new", **QUICK))
+
+
+def test_subgroups_show_how_many_events_they_rest_on(map_run, map_table):
+    events = map_table.head(56).drop_duplicates("patient_id").groupby("grade")["event"].sum()
+    assert map_run.table("tables/subgroups.csv").groupby("group")["events"].first().to_dict() == events.to_dict()
+
+
 def test_maps_without_a_signal_are_not_said_to_have_one(map_table, tmp_path):
     shuffled = map_table.assign(score_map=np.roll(map_table["score_map"], 7))
     assert "no better than chance" in train(shuffled, tmp_path, permutations=19).verdict

@@ -9,6 +9,7 @@ import pandas as pd
 from lesionary.api.finishing import publish, run_once
 from lesionary.api.options import recorded, workspace_for
 from lesionary.api.results import Run
+from lesionary.cohort.cases import IMAGE_LIST
 from lesionary.cohort.readings import input_hashes
 from lesionary.errors import LesionaryError, counted
 from lesionary.images.formats import is_image
@@ -39,6 +40,7 @@ def predict(
         table = as_table(cases, masks, cells or {}, names_by_stem=not isinstance(task, LesionTask))
         cohort = task.read_cohort(table, options, needs_patients=False)
         prediction = task.plan_prediction(saved, cohort, options, workspace)
+        cohort.notes += filter(None, [cohort.advice_on_cells])
         inputs = input_hashes(cohort, prediction.readings) | {"model": saved.key}
 
         def work(folder: RunFolder) -> Run:
@@ -91,5 +93,5 @@ def as_table(
     stems = [Path(image).stem for image in images]
     if names_by_stem and "case_id" not in table and len({stem.casefold() for stem in stems}) == len(stems):
         table["case_id"] = stems
-    table.attrs["name"] = "the list of images"
+    table.attrs["name"] = IMAGE_LIST
     return table

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from lesionary.errors import Problem
+from lesionary.errors import Problem, problem_lines
 from lesionary.metrics.bootstrap import Estimate
 from lesionary.store.run_folder import read_record
 from lesionary.tables.writing import unescape_formula
@@ -101,7 +101,7 @@ class CheckResult:
     report_path: Path | None
 
     def __str__(self) -> str:
-        lines = [*(f"Note: {note}" for note in self.notes), *map(str, self.problems), self.verdict]
+        lines = [*(f"Note: {note}" for note in self.notes), *problem_lines(self.problems), self.verdict]
         return "\n".join(lines + ([f"Report: {self.report_path}"] if self.report_path else []))
 
     def _repr_html_(self) -> str:

@@ -38,7 +38,7 @@ def _show_version(is_asked: bool) -> None:
 @app.callback()
 def _main(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool, typer.Option("--version", metavar="", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """From a table of lesions to an honestly validated model and a readable report. Try: lesionary demo"""
@@ -115,7 +115,9 @@ def similar(
         Path | None, typer.Option("--index", metavar="DIR", help="Default: the folder 'index' beside the model.")
     ] = None,
     count: Annotated[int, typer.Option("--count", metavar="N", help="How many for each case.")] = 5,
-    show_reports: Annotated[bool, typer.Option("--show-reports", help="Also write their report text.")] = False,
+    show_reports: Annotated[
+        bool, typer.Option("--show-reports", metavar="", help="Also write their report text.")
+    ] = False,
     masks: o.Masks = None,
     cells: o.Cells = None,
     **options: Any,

@@ -32,10 +32,19 @@ VolumeIndex = Annotated[
     Option("--volume-index", metavar="N", min=0, rich_help_panel=_CHOICES, help="The echo or phase, from 0."),
 ]
 ByFolder = Annotated[
-    bool, Option("--patients-by-folder", rich_help_panel=_CHOICES, help="Take the top folders' names as patient ids.")
+    bool,
+    Option(
+        "--patients-by-folder", metavar="", rich_help_panel=_CHOICES, help="Take the top folders' names as patient ids."
+    ),
 ]
 Pseudonymise = Annotated[
-    bool, Option("--pseudonymise", rich_help_panel=_SHARING, help="Copy the pixels under random ids, without headers.")
+    bool,
+    Option(
+        "--pseudonymise",
+        metavar="",
+        rich_help_panel=_SHARING,
+        help="Copy the pixels under random ids, without headers.",
+    ),
 ]
 KeyFile = Annotated[
     Path | None, Option("--key", metavar="FILE", rich_help_panel=_SHARING, help="Default: DIR-key.csv, beside DIR.")

@@ -22,7 +22,7 @@ def mine(
         Path | None, Option("--relations", metavar="FILE", help="A model from train-relations, in place of the rules.")
     ] = None,
     hedge_alternatives: Annotated[
-        bool, Option("--hedge-alternatives", help="Call both sides of every 'or' and 'versus' uncertain.")
+        bool, Option("--hedge-alternatives", metavar="", help="Call both sides of every 'or' and 'versus' uncertain.")
     ] = False,
     columns: Columns = None,
     sheet: o.Sheet = None,
@@ -37,7 +37,7 @@ def train_relations(
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The model, such as relations.model.")],
     columns: Columns = None,
     sheet: o.Sheet = None,
-    skip_bad: Annotated[bool, Option("--skip-bad", help="Go on without rows that cannot be used.")] = False,
+    skip_bad: Annotated[bool, Option("--skip-bad", metavar="", help="Go on without rows that cannot be used.")] = False,
     seed: o.Seed = 0,
     cache: o.CacheFolder = None,
     quiet: o.Quiet = False,

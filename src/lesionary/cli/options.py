@@ -14,7 +14,8 @@ _TABLE, _STUDY, _METHOD, _MACHINE = "Your table", "Validation", "Method", "Machi
 _RISK = "Risk"
 
 
-def _option(*names: str, metavar: str | None = None, panel: str | None = None, help: str) -> Any:
+def _option(*names: str, metavar: str = "", panel: str | None = None, help: str) -> Any:
+    """Without a `metavar`, typer would show a flag as if it took a value."""
     return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
 
 
@@ -88,7 +89,7 @@ Methods = Annotated[
     list[str], _option("--method", metavar="NAME[:SETTING=VALUE]", panel=_METHOD, help="Once for each.")
 ]
 Covariates = Annotated[
-    Many, _option("--covariate", metavar="COLUMN", panel=_METHOD, help="An input beside the images.")
+    Many, _option("--covariate", metavar="COLUMN", panel=_METHOD, help="An input beside the images; repeat for more.")
 ]
 Settings = Annotated[Many, _option("--set", metavar="NAME=VALUE", panel=_METHOD, help="Such as encoder=none.")]
 Recipe = Annotated[Path | None, _option("--recipe", metavar="FILE", panel=_METHOD, help="Settings, as TOML.")]

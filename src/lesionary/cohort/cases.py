@@ -10,6 +10,8 @@ from lesionary.images.loading import LesionSource
 from lesionary.tables.reading import Table
 
 T = TypeVar("T")
+IMAGE_LIST = "the list of images"  # The name of the table that stands for image files.
+_ADVICE_ON_CELLS = "The first image is row 2. To fill a column for image files, give --cell COLUMN=VALUE."
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,11 @@ class Cohort:
         """Those of the table and those of its failed cases."""
         return in_row_order([*self.problems, *(Problem(entry.detail, entry.row) for entry in self.failures)])
 
+    @property
+    def advice_on_cells(self) -> str:
+        """Messages speak of rows and columns, which image files on the command line do not have."""
+        return _ADVICE_ON_CELLS * (self.table.name == IMAGE_LIST and bool(self.all_problems))
+
     def sort_by_case_id(self) -> None:
         """From here on, the table's row order changes nothing."""
         self.cases.sort(key=lambda case: case.case_id)
@@ -90,8 +97,12 @@ class Cohort:
         """The table's name for a column; records a problem if there is none."""
         found = self.roles.get(name) or self.table.find(name)
         if found is None:
-            present = listed(self.table.columns, 60)
-            self.problems.append(Problem(f"there is no column '{name}' {wanted_for}. The columns are: {present}."))
+            missing = f"there is no column '{name}' {wanted_for}."
+            if "," in name and all(map(self.table.find, name.split(","))):
+                missing += " Repeat the option, once for each column."
+            present = f" The columns are: {listed(self.table.columns, 60)}."
+            is_told = any(one.message.endswith(present) and one.message != missing + present for one in self.problems)
+            self.problems.append(Problem(missing + present * (not is_told)))
         return found
 
     def stop_on_problems(self, *, allow_failures: bool, can_skip: bool = True) -> None:
@@ -99,7 +110,7 @@ class Cohort:
         if self.problems or (failures and not allow_failures):
             can_skip = can_skip and bool(failures and self.cases) and not self.problems
             advice = "Mend them, or go on without these cases with --skip-bad, which may bias the study."
-            raise CohortError(self.table.name, self.all_problems, advice if can_skip else "")
+            raise CohortError(self.table.name, self.all_problems, advice if can_skip else self.advice_on_cells)
 
     def stop_unless_cases_remain(self) -> None:
         """For a saved model, which goes on without the cases that fail. Problems of the table stop it too."""

@@ -68,9 +68,9 @@ def _check_one_layout(cohort: Cohort, readings: Mapping[int, Reading], is_for_tr
     for layout in others:
         rows = rows_of[layout]
         message = (
-            f"{counted(len(rows), 'row')} ({listed(rows)}) give {describe_layout(layout)}, but most give "
-            f"{describe_layout(usual)}. One model cannot measure both. Fill the columns 'spacing' or 'modality', "
-            "or make two cohorts."
+            f"{counted(len(rows), 'row')} ({listed(rows)}) give{'s' * (len(rows) == 1)} {describe_layout(layout)}, "
+            f"but most give {describe_layout(usual)}. One model cannot measure both. Fill the columns 'spacing' or "
+            "'modality', or make two cohorts."
         )
         if is_for_training or layout[0].unit != usual[0].unit:
             cohort.problems.append(Problem(message, rows[0]))

@@ -11,6 +11,7 @@ _FEWEST_CASES = 8
 _ROBUST_DEVIATIONS = 4.0
 _LEAST_RATIO = 1.9
 _LEAST_GAP_HU = 150
+_USUAL_SHARE = 0.8
 
 
 def find_outliers(readings: Mapping[int, Reading]) -> dict[int, list[str]]:
@@ -32,6 +33,8 @@ def find_outliers(readings: Mapping[int, Reading]) -> dict[int, list[str]]:
         by_ratio = unit != "HU" and bool((values > 0).all())
         gaps = np.abs(np.log(values / median) if by_ratio else values - median)
         least_gap = np.log(_LEAST_RATIO) if by_ratio else _LEAST_GAP_HU if unit == "HU" else 0
+        if name == "slice spacing":  # Cohorts mix thin and thick slices, and neither kind is then unusual.
+            least_gap += np.quantile(gaps, _USUAL_SHARE, method="lower")
         limit = max(_ROBUST_DEVIATIONS * 1.4826 * np.median(gaps), least_gap)
         for row, value, gap in zip(value_of_row, values, gaps, strict=True):
             if gap > limit and len(values) >= _FEWEST_CASES:

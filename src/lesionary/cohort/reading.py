@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from lesionary.cohort.cases import Case, Cohort, LeftOut, Reason
@@ -11,7 +12,8 @@ from lesionary.cohort.labels import label_key
 from lesionary.cohort.row_cells import CellReader
 from lesionary.cohort.slide_sources import SLIDE_COLUMNS, holds_slides
 from lesionary.cohort.sources import NUMBER_COLUMNS, POINT_COLUMNS, SOURCE_COLUMNS, lesion_source
-from lesionary.errors import CohortError, Problem, counted, listed
+from lesionary.errors import CohortError, LesionaryError, Problem, counted, listed
+from lesionary.images.formats import is_image
 from lesionary.tables.cells import blank_spellings, looks_numeric
 from lesionary.tables.reading import Row, TableSource, read_table, renamed_columns
 
@@ -31,12 +33,15 @@ def read_cohort(
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
     needs_patients: bool,
-    in_place_of_images: Literal["score maps", "anything"] | None = None,
+    in_place_of_images: Literal["outcomes", "anything"] | None = None,
 ) -> Cohort:
     """Read ids and sources. `columns` maps standard names to the table's own, or to '' for none. No image is opened.
 
-    Score maps that stand `in_place_of_images` become the cases' images. 'anything' allows a table with neither.
+    With `in_place_of_images`, score maps become the cases' images. It says what allows a table with neither.
     """
+    if isinstance(source, Path | str) and is_image(path := Path(source)):
+        advice = "Write a table with the columns 'patient_id' and 'image', or draft one with 'lesionary import dicom'."
+        raise LesionaryError(f"{path} is {'a folder' if path.is_dir() else 'an image'}, not a table. {advice}")
     renamed = renamed_columns(columns, STANDARD_COLUMNS)
     table = read_table(source, expected=[*STANDARD_COLUMNS, *renamed.values()], sheet=sheet)
 
@@ -52,7 +57,8 @@ def read_cohort(
         cohort.roles.pop("score_map", None)
     elif "score_map" in cohort.roles and in_place_of_images:
         cohort.roles["image"] = cohort.roles["score_map"]
-    needs_images = in_place_of_images != "anything"
+    only_outcomes = "image" not in cohort.roles and {"time", "event"} <= cohort.roles.keys()
+    needs_images = not (in_place_of_images == "anything" or (in_place_of_images and only_outcomes))
     for name in ["image"] * needs_images + ["patient_id"] * needs_patients:
         if name not in cohort.roles and not renamed.get(name):
             cohort.column(name, f"(name yours with --column {name}=NAME)")

@@ -1,6 +1,7 @@
 """What is known of every case that could be read, be it a lesion, a slide or a score map."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from lesionary.cohort.cases import Cohort
@@ -16,6 +17,13 @@ class AnyReading(Protocol):
 
     @property
     def fingerprints(self) -> set[str]: ...
+
+
+@dataclass(frozen=True)
+class NoImage:
+    image_hashes: tuple[str, ...] = ()
+    mask_hash: None = None
+    fingerprints: set[str] = field(default_factory=set)
 
 
 ReadingT = TypeVar("ReadingT", bound=AnyReading)

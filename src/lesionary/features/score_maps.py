@@ -4,7 +4,7 @@ A map is (row, column), with NaN where there is no tile. A count of nothing is 0
 """
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from scipy import ndimage
@@ -27,6 +27,7 @@ class MapFeatures(Featuriser):
     version: Literal[1] = 1
     compartments: tuple[str, ...]
     keeps_slides: bool  # Whether a patient's slides stay apart, as (slide, feature), or are averaged.
+    seconds_per_case: ClassVar[float] = 0.015
 
     def measure(self, reading: MapReading, cache: Cache) -> Features:
         def compute() -> Features:

@@ -28,7 +28,8 @@ class Export:
         files = files_in(folder)
         catalogue = Catalogue.read_in_parallel(files, executor)
         if not catalogue.series:
-            raise LesionaryError(f"{folder} holds no DICOM image that can be read. Unpack any archives in it first.")
+            advice = "Unpack any archives in it first. NIfTI and NRRD images need no import: name them in a table."
+            raise LesionaryError(f"{folder} holds no DICOM image that can be read. {advice}")
         return cls(folder, files, catalogue)
 
     def with_patients_by_folder(self) -> Self:

@@ -9,6 +9,8 @@ import pandas as pd
 
 from lesionary.metrics.bootstrap import Estimate
 
+_ROW_CHARACTERS = 120
+
 
 @dataclass(frozen=True)
 class Text:
@@ -37,6 +39,12 @@ class Table:
     name: str | None = None
     data: pd.DataFrame | None = None
     is_prose: bool = False
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether its rows need smaller type to fit the page."""
+        rows = self.shown.itertuples(index=False, name=None)
+        return any(sum(len(str(cell)) + 2 for cell in row) > _ROW_CHARACTERS for row in rows)
 
 
 @dataclass(frozen=True)

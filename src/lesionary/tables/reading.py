@@ -96,11 +96,13 @@ def clean_cell(text: str) -> str:
 
 def _likeliest_header(sheet: Sheet, keys: set[str]) -> tuple[tuple[int, int], int]:
     """Return (expected names found, cells filled) for the best row, and its index."""
-    merits = [
-        (len(keys.intersection(map(name_key, row))), sum(map(bool, row)))
-        for row in itertools.islice(_clean_rows(sheet), _HEADER_WITHIN_ROWS)
-    ] or [(0, 0)]
+    rows = list(itertools.islice(_clean_rows(sheet), _HEADER_WITHIN_ROWS))
+    merits = [(len(keys.intersection(map(name_key, row))), sum(map(bool, row))) for row in rows] or [(0, 0)]
     most_names = max(names for names, _ in merits)
+    if rows and sheet.separator and not most_names:
+        # A sentence full of commas is wide too, but few other rows are just as wide.
+        lengths = Counter(len(row) for row in rows if any(row))
+        merits = [(0, sum(map(bool, row)) * (3 * lengths[len(row)] >= lengths.total())) for row in rows]
     best = next(merit for merit in merits if merit[0] == most_names) if most_names else max(merits)
     return best, merits.index(best)
 

@@ -19,6 +19,8 @@ from lesionary.tables.writing import csv_text
 from lesionary.targets.base import Round
 from lesionary.tasks.study import Study
 
+_FEW_PATIENTS = 10
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -95,7 +97,17 @@ class Findings:
             "is optimistic. Confirm it on new patients."
         )
         one_table = "All patients come from one table. Expect lower figures at another hospital."
-        return [winner] * (len(self.descriptions) > 1) + [one_table] * (self.command != "evaluate")
+        tested = len(set(self.patients))
+        few = f"Only {tested} patients were tested. Intervals from so few are too narrow, so take this as a first look."
+        return [
+            *[winner] * (len(self.descriptions) > 1),
+            *[few] * (1 < tested < _FEW_PATIENTS),
+            *[one_table] * (self.command != "evaluate"),
+        ]
+
+    def sizes(self, among: np.ndarray) -> dict[str, int]:
+        """What the figures of a group rest on. `among` indexes the tested rows."""
+        return {"patients": len(set(self.patients[among])), f"{self.noun}s": len(among)}
 
     def by_case(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table of the study's rows, as the output files list it."""

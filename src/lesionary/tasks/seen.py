@@ -11,6 +11,9 @@ from lesionary.errors import Problem, counted
 def flag_seen(model: Model, cohort: Cohort, readings: Mapping[int, AnyReading]) -> list[bool]:
     """The column `seen_in_training`."""
     seen = [_what_was_seen(model, cohort, case, readings) is not None for case in cohort.cases]
+    if not {"patient_id", "image"} & cohort.roles.keys():
+        advice = "Name yours with --column patient_id=NAME."
+        cohort.notes.append(f"There is no column 'patient_id', so training patients cannot be recognised. {advice}")
     if any(seen):
         cohort.notes.append(f"{counted(sum(seen), 'case')} had a patient id or image that the model was trained on.")
     return seen

@@ -19,7 +19,8 @@ def inspect_lesions(cohort: Cohort, label_of_row: Mapping[int, str], workspace: 
     check_images(cohort, readings, is_for_training=False)
     outliers = find_outliers(readings)
     if outliers:
-        cohort.notes.append(f"Unusual spacing, intensity or lesion size in row {listed(sorted(outliers))}.")
+        unusual = f"Unusual spacing, intensity or lesion size in row {listed(sorted(outliers))}."
+        cohort.notes.append(f"{unusual} With -o, the report shows these first, and says why.")
     return Inspection(
         readings,
         lambda row: _cells(readings[row]) | {"outlier": " ".join(outliers.get(row, ()))},

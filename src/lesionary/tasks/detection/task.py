@@ -91,13 +91,14 @@ class Detect(Task):
     ) -> Prediction:
         readings = _read_for(model, cohort, workspace, is_for_prediction=True)
         cohort.stop_unless_cases_remain()
+        seen = dict(zip((case.row for case in cohort.cases), flag_seen(model, cohort, readings), strict=True))
 
         def write(folder: RunFolder) -> Contents:
             counts = count_whole_images(
                 model, cohort, [(one, readings[one.row]) for one in cohort.cases], folder, workspace
             )
             cohort.stop_unless_cases_remain()
-            counts.predictions["seen_in_training"] = flag_seen(model, cohort, readings)
+            counts.predictions["seen_in_training"] = [seen[case.row] for case in counts.cases]
             counts.write(folder)
             return prediction_contents(model, cohort, counts, workspace.cache)
 

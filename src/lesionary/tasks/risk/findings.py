@@ -90,6 +90,9 @@ class RiskFindings(Findings):
     def columns(self, answers: RiskAnswers) -> Mapping[str, Any]:
         return {"time": self.truth.times, "event": self.truth.events.astype(int), **answers.columns()}
 
+    def sizes(self, among: np.ndarray) -> dict[str, int]:
+        return super().sizes(among) | {"events": int(self.truth.events[among].sum())}
+
     def by_case(self, table: pd.DataFrame) -> pd.DataFrame:
         """Each of a patient's cases gets the patient's row."""
         cases = pd.DataFrame(self.study.cohort.ids)

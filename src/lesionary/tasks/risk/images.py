@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from lesionary.cohort.cases import Case, Cohort, Reason
 from lesionary.cohort.consistency import check_copies
 from lesionary.cohort.map_survey import MapReading, survey_maps
+from lesionary.cohort.readings import NoImage
 from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.workspace import Workspace
 from lesionary.errors import Problem, listed
@@ -26,13 +26,6 @@ from lesionary.tasks.risk.study import cases_of_patients
 from lesionary.tasks.seen import leave_out_seen
 from lesionary.tasks.slides.bags import bag_slides, slide_tiles_among
 from lesionary.tasks.slides.reading import read_slides
-
-
-@dataclass(frozen=True)
-class NoImage:
-    image_hashes: tuple[str, ...] = ()
-    mask_hash: None = None
-    fingerprints: set[str] = field(default_factory=set)
 
 
 def image_kind(cohort: Cohort) -> ImageKind | None:

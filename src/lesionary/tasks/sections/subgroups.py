@@ -26,7 +26,7 @@ def subgroup_section(findings: Findings) -> list[Section]:
                 else [rounds[0].take(cases)]
             )
             estimates = findings.score(within, findings.tested[cases], is_brief=True).estimates
-            sizes = {"patients": len(set(findings.patients[cases])), f"{findings.noun}s": len(cases)}
+            sizes = findings.sizes(cases)
             shown.append(
                 [f"{variable.name}: {level}", *sizes.values(), *(with_interval(estimates[m]) for m in metrics)]
             )

@@ -57,15 +57,16 @@ def verdict_of(findings: ClassFindings) -> Verdict:
         if name != "size":
             undecided = "There are too few patients to tell whether it is better than size alone."
             details.append(verdict.headline if verdict.tone == "bad" else undecided)
-        if auc.value < _PROMISING_AUC:
-            verdict = Verdict(badge, "On this evidence the model is no better than chance.", details, "bad")
-        else:
-            verdict = Verdict(
-                badge, "There are too few patients to tell whether the model is better than chance.", details
-            )
+        verdict = without_signal(auc.value, badge, details)
 
     weights = [head.source_weights for head in findings.validated[name].heads]
     if len(weights[0]) > 1 and np.mean([each.get("size", 0) for each in weights]) > _MOSTLY_SIZE:
-        details.append("The training patients did not support more, so the model rests mostly on lesion size.")
+        details.append("Nothing else clearly helped in training, so the model rests mostly on lesion size.")
     details += findings.cautions
     return verdict
+
+
+def without_signal(auc: float, badge: str, details: list[str]) -> Verdict:
+    if round(auc, 2) < _PROMISING_AUC:  # As it is shown.
+        return Verdict(badge, "On this evidence the model is no better than chance.", details, "bad")
+    return Verdict(badge, "There are too few patients to tell whether the model is better than chance.", details)

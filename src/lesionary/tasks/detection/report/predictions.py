@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from lesionary.annotations.colours import class_colours
 from lesionary.cohort.cases import Cohort
 from lesionary.errors import counted, listed
 from lesionary.learners.detection.base import DetectorScorer
@@ -49,12 +50,13 @@ def prediction_contents(model: BoxModel, cohort: Cohort, counts: Counted, cache:
         for case, reading, boxes in list(zip(counts.cases, counts.readings, counts.found, strict=True))[:MOST_SLIDES]
     ]
     caption = "Each class has a colour, as in QuPath. Correct <case_id>.geojson there, and train on it as it is."
+    gallery = Gallery(pictures, is_large=True, legend=list(class_colours(classes).items()))
     sections = [
         Section(
             "Counts",
             [Table(_readable(counts.predictions, classes), "All rows are in predictions.csv."), Text(_NEVER_SUMMED)],
         ),
-        Section("Images", [Gallery(pictures, is_wide=True), Text(caption, is_aside=True)]),
+        Section("Images", [gallery, Text(caption, is_aside=True)]),
     ]
     return framed(cohort, headline, model_summary(model), sections)
 

@@ -47,3 +47,9 @@ Executor(2, Progress(quiet=True)).map(lambda _: (os.write(1, b"%d\\n" % os.getpi
         parent.kill()
         rest_of_output, _ = parent.communicate(timeout=120)  # Returns only once no worker holds the pipe open.
     assert (len(set(workers)), rest_of_output) == (2, b"")
+
+
+def test_only_a_long_wait_is_announced(capsys):
+    for seconds in (29, 600):
+        Progress().warn_of_wait("Searching 3 images", seconds)
+    assert capsys.readouterr().err == "Searching 3 images: about 10 min, less if cached.\n"

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+_LONG_WAIT_S = 30
+
 
 class Progress:
     def __init__(self, *, quiet: bool = False) -> None:
@@ -14,6 +16,10 @@ class Progress:
 
     def say(self, message: str) -> None:
         self._console.print(message, soft_wrap=True)
+
+    def warn_of_wait(self, work: str, seconds: float) -> None:
+        if seconds > _LONG_WAIT_S:
+            self.say(f"{work}: about {duration(seconds)}, less if cached.")
 
     @contextmanager
     def bar(self, label: str, total: int) -> Iterator[Callable[[int], None]]:

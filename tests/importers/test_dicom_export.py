@@ -51,8 +51,10 @@ def test_segs_and_rtstructs_find_their_series_and_orphans_are_listed(tmp_path, r
     save(second.rtstruct(contours, names_series=False), tmp_path / "export" / "rs")
     save(first.rtstruct(contours, names_series=False), tmp_path / "export" / "either")
     save(Scan().seg({"gtv": l_shape()}), tmp_path / "export" / "orphan")
+    unmasked.nifti(tmp_path / "export" / "mask.nii.gz", l_shape())
 
     result = run()
+    assert "Not read: 1 NRRD, NIfTI or MetaImage file." in str(result)
     assert list(result.cohort.case_id) == ["P1", "P2_1", "P2_2"]
     assert list(result.cohort.series_uid) == [first.series_uid, second.series_uid, second.series_uid]
     assert list(checked(result, tmp_path).mask_voxels) == [114, 40, 6]

@@ -84,6 +84,10 @@ def draft_dicom(folder: Path, masks: Path | None, out: Path, choices: Choices, e
     if not outcomes:
         pairs = [Pair(one, None, (), "") for one in volumes]
         draft.notes.append("No masks were found, so each volume has a row. Give --masks DIR, or add a box or a point.")
+    elif not masks and (unread := sum(has_suffix(Path(file), NIFTI + ITK) for file in export.files)):
+        draft.notes.append(
+            f"Not read: {counted(unread, 'NRRD, NIfTI or MetaImage file')}. Give --masks DIR if they are masks."
+        )
 
     pairs.sort(key=lambda pair: (pair.series.patient_id, pair.series.uid, pair.mask or ""))
     shown = {**contours, **labels}

@@ -13,7 +13,7 @@ from lesionary.engine.featurise import featurise
 from lesionary.engine.method import Predictor
 from lesionary.engine.model import Model
 from lesionary.engine.workspace import Workspace
-from lesionary.errors import listed
+from lesionary.errors import counted, listed
 from lesionary.features.base import Featuriser
 from lesionary.images.lesion import Marker, Scale
 from lesionary.learners.examples import Inputs
@@ -116,6 +116,8 @@ class NewLesions:
 
     def measure(self, featurisers: Sequence[Featuriser], workspace: Workspace) -> Inputs:
         values = {name: variable.values(self.cohort.cases) for name, variable in self.variables.covariates.items()}
+        seconds = len(self.readings) * sum(one.seconds_per_case for one in featurisers) / workspace.executor.workers
+        workspace.progress.warn_of_wait(f"Measuring {counted(len(self.readings), 'lesion')}", seconds)
         return featurise(featurisers, self.readings, values, workspace)
 
 

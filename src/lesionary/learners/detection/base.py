@@ -39,6 +39,10 @@ class Search(Record):
     classes: tuple[str, ...]  # Of objects. The network may know one more, for look-alikes.
     softens: bool = False  # Whether the network learnt from interpolated pixels only.
 
+    @property
+    def view_count(self) -> int:
+        return 1
+
     def downsample(self, field: Field) -> float:
         """A power of two is read much faster, so a scale within 3% of one is taken for it."""
         exact = self.pixel_size / (field.reading.mpp or 1)
@@ -76,6 +80,11 @@ class Search(Record):
 class Detector(Record):
     search: Search
     onnx: Array  # The file's bytes.
+
+    def seconds_to_search(self, windows: Windows) -> float:
+        """A rough figure for one core. A network's time goes by its pixels and the size of its weights."""
+        megapixels = len(windows.corners_px) * math.prod(windows.size_px) / 1e6
+        return megapixels * (0.06 + self.search.view_count * 0.04 * len(self.onnx) / 1e6)
 
     def find(self, fields: Sequence[Field], stain: str, trained_on: str = "cpu") -> list[Candidates]:
         """In this process. A worker that has just trained is here, while the others train other folds."""

@@ -30,6 +30,10 @@ class CentreSearch(Search):
     margin_px: int
     views: int
 
+    @property
+    def view_count(self) -> int:
+        return self.views
+
     def windows(self, field: Field) -> Windows:
         return windows_with_margins(field, self.downsample(field), most_core_px=_MOST_CORE_PX, margin_px=self.margin_px)
 

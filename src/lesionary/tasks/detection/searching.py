@@ -11,6 +11,7 @@ from lesionary.cohort.cases import Case
 from lesionary.cohort.slide_reading import SlideReading
 from lesionary.engine.tiling import MOST_UNREADABLE_SHARE, Tiles, map_tiles
 from lesionary.engine.workspace import Workspace
+from lesionary.errors import counted
 from lesionary.features.fields import Field
 from lesionary.inference.onnx_network import share_network, shared_network
 from lesionary.learners.detection.base import DetectorScorer, Search
@@ -70,6 +71,8 @@ def search_fields(
     }
     stains = [scorer.stain_for(field) for field in fields]
     windows = [looks[stain].search.windows(field) for field, stain in zip(fields, stains, strict=True)]
+    seconds = sum(scorer.detectors[stain].seconds_to_search(own) for stain, own in zip(stains, windows, strict=True))
+    workspace.progress.warn_of_wait(f"Searching {counted(len(fields), 'image')}", seconds / workspace.executor.workers)
     jobs = (
         (Tiles(field.reading, own.downsample, own.size_px, own.corners_px), looks[stain])
         for field, stain, own in zip(fields, stains, windows, strict=True)

@@ -16,7 +16,6 @@ from lesionary.features.base import Featuriser
 from lesionary.features.tile_bags import SlideTiles, TileBag, lattice_lines
 from lesionary.features.tile_texture import COLOUR_TEXTURE_NAMES
 from lesionary.features.tiles import ColourTexture, TileFeaturiser, TilePixels, TileScale
-from lesionary.progress import duration
 from lesionary.store.cache import Cache
 from lesionary.tasks.slides.measuring import LabSums, Measuring, colours_of
 from lesionary.tasks.slides.outlines import outline_notes, outline_of
@@ -47,8 +46,7 @@ def bag_slides(
     slides, side_px = [readings[case.row] for case in cohort.cases], tiles.tile.scale.side_px
     count = sum(min(tiles.most_tiles, math.prod(one.size_px) / side_px(one.mpp) ** 2) for one in slides)
     seconds = count * tiles.tile.scale.input_px**2 / 1e6 * _SECONDS_PER_MEGAPIXEL * (2 if sorter else 1)
-    if (seconds := seconds / workspace.executor.workers) > 30:
-        workspace.progress.say(f"Embedding {counted(len(slides), 'slide')}: about {duration(seconds)}, less if cached.")
+    workspace.progress.warn_of_wait(f"Embedding {counted(len(slides), 'slide')}", seconds / workspace.executor.workers)
     outcomes: list[np.ndarray | str] = workspace.executor.map(
         partial(_store_bag, tiles, sorter, workspace.cache),
         slides,

@@ -37,7 +37,7 @@ class Search(Record):
     pixel_size: float
     object_size: float  # The median width of the training objects.
     classes: tuple[str, ...]  # Of objects. The network may know one more, for look-alikes.
-    softens: bool = False  # Whether the network learnt from interpolated pixels only.
+    softens: bool = False  # Whether each window is blurred as the training crops were.
 
     @property
     def view_count(self) -> int:
@@ -166,7 +166,8 @@ class DetectorLearner(Learner):
         fields, truth, schedule = _fields_of(examples), examples.truth, self.schedule
         sides = [boxes.sides * (field.reading.mpp or 1) for field, boxes in zip(fields, truth.objects, strict=True)]
         search, side_px = self._search(np.concatenate(sides), truth.classes, fields)
-        search = search.model_copy(update={"softens": self.augmentation.interpolates})
+        # Averaging over views removes false objects too, and softening on top of that costs true ones.
+        search = search.model_copy(update={"softens": self.augmentation.interpolates and search.view_count == 1})
         has_look_alikes = any((boxes.classes == len(truth.classes)).any() for boxes in truth.drawn)
         with closing(
             Cropper(fields, list(truth.drawn), list(map(search.downsample, fields)), side_px, self.augmentation)

@@ -181,10 +181,10 @@ def test_views_at_a_smaller_size_agree_on_where_an_object_is(tmp_path):
 
 
 def test_a_softened_window_is_as_blurred_as_the_mean_interpolated_one():
-    rgb = np.random.default_rng(0).integers(256, size=(12, 17, 3), dtype=np.uint8)
+    rgb = np.random.default_rng(0).integers(256, size=(112, 128, 3), dtype=np.uint8)
     shifts = itertools.product(np.arange(-0.45, 0.5, 0.1), repeat=2)
     expected = np.mean([ndimage.shift(rgb.astype(float), (*shift, 0), order=1) for shift in shifts], axis=0)
     seen = []
-    search = faster_rcnn.SlidingSearch(**SIZES, overlap=0.1, softens=True)
-    search.look(lambda batch: seen.extend(batch) or [np.empty((0, 6))], rgb)
+    search = centres.CentreSearch(**SIZES, margin_px=48, views=1, softens=True)
+    search.look(lambda batch: seen.extend(batch) or [np.zeros((1, 14, 16, 6))], rgb)
     assert seen[0][1:-1, 1:-1] == pytest.approx(expected[1:-1, 1:-1], abs=0.51)

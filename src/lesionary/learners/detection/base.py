@@ -15,7 +15,7 @@ from lesionary.features.fields import Field, Fields
 from lesionary.inference.onnx_network import OnnxNetwork, prediction_device
 from lesionary.inference.weights import Backbone
 from lesionary.learners.base import FitContext, Insight, Learner, Scorer
-from lesionary.learners.detection.crops import Augmentation, Crop, Cropper, as_if_interpolated
+from lesionary.learners.detection.crops import Augmentation, Crop, Cropper
 from lesionary.learners.detection.windows import Windows
 from lesionary.learners.examples import Examples, Inputs
 from lesionary.learners.network import trained_network
@@ -37,7 +37,6 @@ class Search(Record):
     pixel_size: float
     object_size: float  # The median width of the training objects.
     classes: tuple[str, ...]  # Of objects. The network may know one more, for look-alikes.
-    softens: bool = False  # Whether each window is blurred as the training crops were.
 
     @property
     def view_count(self) -> int:
@@ -54,9 +53,6 @@ class Search(Record):
 
     def look(self, network: OnnxNetwork, rgb: np.ndarray) -> np.ndarray:
         """One window's boxes as rows of corners, score and class. Windows of one size give as many, padded with 0."""
-        return self._look(network, as_if_interpolated(rgb) if self.softens else rgb)
-
-    def _look(self, network: OnnxNetwork, rgb: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def candidates(self, field: Field, windows: Windows, seen: np.ndarray, stain: str) -> Candidates:
@@ -166,8 +162,6 @@ class DetectorLearner(Learner):
         fields, truth, schedule = _fields_of(examples), examples.truth, self.schedule
         sides = [boxes.sides * (field.reading.mpp or 1) for field, boxes in zip(fields, truth.objects, strict=True)]
         search, side_px = self._search(np.concatenate(sides), truth.classes, fields)
-        # Averaging over views removes false objects too, and softening on top of that costs true ones.
-        search = search.model_copy(update={"softens": self.augmentation.interpolates and search.view_count == 1})
         has_look_alikes = any((boxes.classes == len(truth.classes)).any() for boxes in truth.drawn)
         with closing(
             Cropper(fields, list(truth.drawn), list(map(search.downsample, fields)), side_px, self.augmentation)

@@ -11,7 +11,7 @@ from PIL import Image
 from lesionary.features.fields import Field
 from lesionary.inference.onnx_network import OnnxNetwork
 from lesionary.learners.detection.base import LEAST_SCORE, Detector, DetectorLearner, DetectorScorer, Search
-from lesionary.learners.detection.crops import CELL_PX, Crop
+from lesionary.learners.detection.crops import CELL_PX, Crop, as_if_interpolated
 from lesionary.learners.detection.windows import Windows, windows_with_margins
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ _CELLS_A_PEAK = 8
 class CentreSearch(Search):
     margin_px: int
     views: int
+    softens: bool = False  # Whether each window is blurred as the training crops were.
 
     @property
     def view_count(self) -> int:
@@ -37,7 +38,8 @@ class CentreSearch(Search):
     def windows(self, field: Field) -> Windows:
         return windows_with_margins(field, self.downsample(field), most_core_px=_MOST_CORE_PX, margin_px=self.margin_px)
 
-    def _look(self, network: OnnxNetwork, rgb: np.ndarray) -> np.ndarray:
+    def look(self, network: OnnxNetwork, rgb: np.ndarray) -> np.ndarray:
+        rgb = as_if_interpolated(rgb) if self.softens else rgb
         maps = np.mean([_maps_of(network, rgb, zoom, axes) for zoom, axes in _VIEWS[: self.views]], axis=0)
         # A window answers for the peaks in its core and one cell round it, so that none falls between two windows.
         first = self.margin_px // CELL_PX - 1
@@ -101,12 +103,14 @@ class CentreLearner(DetectorLearner):
         if not self.object_px and not fields[0].reading.is_plain and abs(math.log(level_size / pixel_size)) < 0.1:
             pixel_size = level_size  # A pyramid has these pixels ready.
         most_pixels = max(math.prod(one.reading.size_px) * ((one.reading.mpp or 1) / pixel_size) ** 2 for one in fields)
+        views = self.views or (len(_VIEWS) if most_pixels < _SMALL_IMAGE_PIXELS else 1)
         search = CentreSearch(
             pixel_size=pixel_size,
             object_size=median,
             classes=classes,
             margin_px=16 * int(np.clip(math.ceil(large / pixel_size / 32) + 1, 3, 12)),
-            views=self.views or (len(_VIEWS) if most_pixels < _SMALL_IMAGE_PIXELS else 1),
+            views=views,
+            softens=views == 1,  # Averaging over views removes false objects too.
         )
         return search, max(_CROP_PX, 32 * round(2.5 * median / pixel_size / 32))
 

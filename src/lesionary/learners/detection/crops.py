@@ -37,10 +37,6 @@ class Augmentation(Record):
     restains: bool = False
     cuts: bool = False  # Makes the objects that a picture's edge cuts through less rare.
 
-    @property
-    def interpolates(self) -> bool:
-        return self.turns or bool(self.zoom)
-
 
 @dataclass(frozen=True)
 class Crop:

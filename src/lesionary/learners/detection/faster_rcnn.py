@@ -30,7 +30,7 @@ class SlidingSearch(Search):
             field, self.downsample(field), side_px=WINDOW_PX, overlap=self.overlap, margin_px=margin_px
         )
 
-    def _look(self, network: OnnxNetwork, rgb: np.ndarray) -> np.ndarray:
+    def look(self, network: OnnxNetwork, rgb: np.ndarray) -> np.ndarray:
         (found,) = network(rgb[None])
         return np.pad(found, ((0, _MOST_BOXES - len(found)), (0, 0)))
 

@@ -65,7 +65,7 @@ def test_file_names_are_safe_and_distinct(ids):
 def test_an_interrupted_run_resumes_without_fitting_again(diagnosed, tmp_path, monkeypatch):
     whole = quick_train(diagnosed, tmp_path / "whole", cache=tmp_path / "other")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(paper, "cohort_section", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(paper, "cohort_section", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         quick_train(diagnosed, tmp_path / "run", cache=tmp_path / "cache")
     with pytest.raises(LesionaryError, match="has not finished"):
         lesionary.open_run(tmp_path / "run")

@@ -41,9 +41,6 @@ def scaling(place: Bench) -> None:
     for count in (750, 7500):
         path, out = folder / f"{count}.csv", place.out / str(count)
         table.head(count).to_csv(path, index=False)
-        rows.append(
-            row(f"check, {count:,}", timed_command("check", path, "-o", out / "check", "--cache", out / "a", "-q"))
-        )
         train = timed_command("train", path, "--task", "triage", "-o", out / "train", "--cache", out / "b", "-q")
         rows.append(row(f"train, {count:,}", train))
     show("Generated phantoms, cold cache", rows)
